@@ -20,10 +20,10 @@ if(WEFT_TESTS)
   enable_testing()
 endif()
 
-# Kernels are compiled for the baseline, AVX2, AVX-512, and AVX-512 with BF16 (which Highway calls ZEN4, and Intel's
-# newer CPUs run too); on Arm, for NEON with and without BF16. Each further target would only lengthen the build.
+# Kernels are compiled for the baseline, AVX2, AVX-512, and AVX-512 with VNNI and then with BF16 too (which Highway calls
+# DL and ZEN4); on Arm, for NEON with and without BF16. Each further target would only lengthen the build.
 find_package(hwy 1.2 REQUIRED)
 add_library(weft_highway INTERFACE)
 target_link_libraries(weft_highway INTERFACE hwy::hwy)
 target_compile_definitions(weft_highway INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")

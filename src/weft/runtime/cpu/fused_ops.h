@@ -34,15 +34,19 @@ struct MapOp final : Op {
 };
 
 // `batch` products of [m, k] and [k, n]. Inputs: the two operands, and perhaps a term to add to the result.
-// The operands are rounded to `dtype` first and the product after; it is stored as `type`.
+// The operands are rounded to `operands` first and the product to `dtype` after; it is stored as `type`.
 struct MatmulOp final : Op {
   std::string_view Name() const override { return "matmul"; }
   Types Infer(const Tensors& /*inputs*/) const override { return {type}; }
   int64_t batch = 1, m = 1, n = 1, k = 1;
   bool transpose_a = false, transpose_b = false;
-  DType dtype = kF32;
+  DType operands = kF32, dtype = kF32;
+  bool integers = false;  // The operands hold int8, and are summed in int32.
   Type type;
 };
+
+// The longest sum of products of int8 that int32 always holds.
+inline constexpr int64_t kMostIntegerDepth = INT32_MAX / (127 * 127);
 
 Shape RowMajorStrides(const Shape& shape);
 

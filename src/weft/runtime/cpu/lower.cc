@@ -1,6 +1,7 @@
 #include "weft/runtime/cpu/lower.h"
 
 #include "weft/graph/ops/indexing.h"
+#include "weft/graph/ops/narrow.h"
 #include "weft/graph/ops/source.h"
 #include "weft/graph/rewrite.h"
 #include "weft/graph/scan.h"
@@ -44,8 +45,7 @@ Tensor Uncast(const Tensor& x) {
 }
 
 Tensor MakeMatmuls(const Node& node, const Tensors& inputs, const std::vector<bool>& /*sole_use*/) {
-  const auto* einsum = node.As<EinsumOp>();
-  return einsum != nullptr ? LowerEinsum(*einsum, inputs[0], inputs[1]) : Tensor();
+  return EinsumOf(node) != nullptr ? LowerEinsum(node, inputs[0], inputs[1]) : Tensor();
 }
 
 Tensor MakeExchanges(const Node& node, const Tensors& inputs, const std::vector<bool>& /*sole_use*/) {
@@ -55,7 +55,10 @@ Tensor MakeExchanges(const Node& node, const Tensors& inputs, const std::vector<
 
 // Moves a cast or an addition into the op that makes or reads its operand.
 Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& sole_use) {
-  if (node.As<MatmulOp>() != nullptr) return Rebuild(node, {Uncast(inputs[0]), Uncast(inputs[1])})[0];
+  if (const auto* matmul = node.As<MatmulOp>()) {
+    const bool narrow = matmul->operands != matmul->dtype;  // Its operands are made for it, and best kept small.
+    return narrow ? Tensor() : Rebuild(node, {Uncast(inputs[0]), Uncast(inputs[1])})[0];
+  }
   const bool is_add = Is(node, Math::kAdd);
   if (!is_add && !(Is(node, Math::kCast) && node.types[0].dtype == kF32)) return {};
   for (size_t i = inputs.size(); i-- > 0;) {
@@ -79,7 +82,7 @@ Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& 
 }  // namespace
 
 Function Lower(const Function& function) {
-  Function lowered = Decompose(function, HasKernel);
+  Function lowered = Decompose(function, [](const Node& node) { return HasKernel(node) || EinsumOf(node) != nullptr; });
   for (Pattern* pattern : {MakeExchanges, MakeMatmuls, Absorb, LowerToMap}) lowered = Replace(lowered, pattern);
   return lowered;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/narrow.h"
 #include "weft/runtime/cpu/fused_ops.h"
 
 namespace weft::cpu {
@@ -30,7 +31,8 @@ struct Term {
 
 }  // namespace
 
-Tensor LowerEinsum(const EinsumOp& op, const Tensor& left, const Tensor& right) {
+Tensor LowerEinsum(const Node& node, const Tensor& left, const Tensor& right) {
+  const EinsumOp& op = *EinsumOf(node);
   Term a{left, op.left};
   Term b{right, op.right};
   if (!op.out.empty() && !b.Has(op.out.back())) std::swap(a, b);  // The result's last letters are its columns.
@@ -55,8 +57,12 @@ Tensor LowerEinsum(const EinsumOp& op, const Tensor& left, const Tensor& right) 
   matmul.k = Count(a.Sizes(k));
   matmul.transpose_a = a.letters != batch + m + k && a.letters == batch + k + m;
   matmul.transpose_b = b.letters != batch + k + n && b.letters == batch + n + k;
-  matmul.dtype = left.dtype();
-  matmul.type = {left.dtype(), a.Sizes(batch + m)};
+  matmul.operands = left.dtype();
+  matmul.dtype = node.types[0].dtype;
+  const auto* narrow = node.As<NarrowProductOp>();
+  matmul.integers = narrow != nullptr && narrow->left.is_integer() && narrow->right.is_integer() &&
+                    matmul.operands == kBF16 && matmul.k <= kMostIntegerDepth;
+  matmul.type = {matmul.dtype, a.Sizes(batch + m)};
   std::ranges::copy(b.Sizes(n), std::back_inserter(matmul.type.shape));
   const Tensor product = Emit<MatmulOp>({matmul.transpose_a ? a.tensor : a.InOrder(batch + m + k),
                                          matmul.transpose_b ? b.tensor : b.InOrder(batch + k + n)},

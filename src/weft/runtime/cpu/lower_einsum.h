@@ -1,10 +1,10 @@
 #pragma once
 
-#include "weft/graph/ops/einsum.h"
+#include "weft/graph/op.h"
 
 namespace weft::cpu {
 
-// An einsum as a MatmulOp, with transposes only where its letters are not already grouped as matrices.
-Tensor LowerEinsum(const EinsumOp& op, const Tensor& left, const Tensor& right);
+// An einsum, plain or narrow, as a MatmulOp, with transposes only where its letters are not already grouped as matrices.
+Tensor LowerEinsum(const Node& node, const Tensor& left, const Tensor& right);
 
 }  // namespace weft::cpu

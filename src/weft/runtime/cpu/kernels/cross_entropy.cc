@@ -31,30 +31,30 @@ struct TokenLoss {
   float cross_entropy, z;
 };
 
-// `products` is one token's row. `exps` is scratch of that length in whole vectors.
+// `products` is one token's row. `logits` and `exps` are scratch of that length in whole vectors.
 TokenLoss ScoreToken(const CrossEntropyOp& op, Elements products, int64_t count, int64_t target, float weight,
-                     float* exps) {
+                     float* logits, float* exps) {
   const float cap = op.options.soft_cap;
   const float scale = op.options.scale;
-  const auto logits = [&](int64_t i, int64_t n) HWY_ATTR {
-    const V scaled = Read(products + i, n) * Splat(scale);
-    return cap == 0 ? scaled : Splat(cap) * HyperbolicTangent(scaled * Splat(1 / cap));
-  };
   constexpr float kLowest = std::numeric_limits<float>::lowest();
   V largest = Splat(kLowest);
-  ForVectors(count,
-             [&](int64_t i, int64_t n) HWY_ATTR { largest = hn::Max(largest, FirstLanes(logits(i, n), n, kLowest)); });
+  ForVectors(count, [&](int64_t i, int64_t n) HWY_ATTR {
+    V logit = Read(products + i, n) * Splat(scale);
+    if (cap != 0) logit = Splat(cap) * HyperbolicTangent(logit * Splat(1 / cap));
+    Write(logit, logits + i);
+    largest = hn::Max(largest, FirstLanes(logit, n, kLowest));
+  });
   const float top = hn::ReduceMax(kFloat, largest);
   V sums = hn::Zero(kFloat);
   ForVectors(count, [&](int64_t i, int64_t n) HWY_ATTR {
-    const V exp = FirstLanes(BoundedExp(logits(i, n) - Splat(top)), n);
+    const V exp = FirstLanes(BoundedExp(Read(logits + i) - Splat(top)), n);
     Write(exp, exps + i);
     sums += exp;
   });
   const float sum = SumLanes(sums);
   const float log_sum = top + std::log(sum);
   const bool known = target >= 0 && target < count;
-  const TokenLoss loss{log_sum - (known ? hn::GetLane(logits(target, 1)) : 0), op.z_loss * log_sum * log_sum};
+  const TokenLoss loss{log_sum - (known ? logits[target] : 0), op.z_loss * log_sum * log_sum};
   if (!op.with_gradients) return loss;
 
   const float share = (1 + 2 * op.z_loss * log_sum) / sum;
@@ -62,7 +62,7 @@ TokenLoss ScoreToken(const CrossEntropyOp& op, Elements products, int64_t count,
   ForVectors(count, [&](int64_t i, int64_t n) HWY_ATTR {
     V gradient = Read(exps + i) * Splat(share * weight * scale);
     if (cap != 0) {
-      const V tanh = logits(i, n) * Splat(1 / cap);
+      const V tanh = Read(logits + i) * Splat(1 / cap);
       gradient *= hn::NegMulAdd(tanh, tanh, Splat(1));
     }
     Write(gradient, products + i, n);
@@ -82,8 +82,8 @@ Kernel CrossEntropyKernel(const Node& node, int threads) {
   const int64_t vocabulary = node.inputs[1].size(tied ? 0 : 1);
   const int64_t block = BlockRows(tokens, vocabulary);
   const int64_t stride = (CeilDiv(vocabulary, 32) | 1) * 32;  // Odd, so that a column does not fall in one cache set.
-  const int64_t exps_at = MatmulWorkspace(threads);
-  const int64_t logits_at = exps_at + threads * stride * 4;
+  const int64_t scratch_at = MatmulWorkspace(threads);
+  const int64_t logits_at = scratch_at + 2 * threads * stride * 4;
 
   const auto run = [=, &op](const Launch& l) HWY_ATTR {
     const Matrix table{{l.in[1], table_dtype}, tied ? width : vocabulary, tied};
@@ -97,10 +97,11 @@ Kernel CrossEntropyKernel(const Node& node, int threads) {
       const Matrix hidden{Elements(l.in[0], dtype) + first * width, width};
       Multiply({rows, vocabulary, width, hidden, table, logits, {}, dtype, dtype}, l.workspace, l.pool);
       l.pool.ForRanges(rows, RowsPerTask(vocabulary), [&](int64_t begin, int64_t end, int thread) HWY_ATTR {
+        float* const scratch = Floats(l.workspace + scratch_at) + 2 * thread * stride;
         for (int64_t token = first + begin; token < first + end; ++token) {
           const TokenLoss loss =
               ScoreToken(op, logits.elements + (token - first) * stride, vocabulary, Ints(l.in[2])[token],
-                         weights[token], Floats(l.workspace + exps_at) + thread * stride);
+                         weights[token], scratch, scratch + stride);
           cross_entropy[token] = loss.cross_entropy;
           z[token] = loss.z;
         }

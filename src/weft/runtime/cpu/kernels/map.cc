@@ -40,6 +40,8 @@ struct Walk {
   }
 
   bool IsIdentity() const { return offset == 0 && strides.size() == 1 && strides[0] == 1; }
+  bool IsConstant() const { return strides.size() == 1 && strides[0] == 0; }
+  bool IsUnbroken(int64_t index, int64_t count) const { return strides[0] == 1 && index % sizes[0] + count <= sizes[0]; }
 
   int64_t Position(int64_t index) const {
     int64_t position = offset;
@@ -73,13 +75,14 @@ void Fetch(const Instruction& instruction, const Walk& walk, const Launch& l, in
   }
 }
 
-// One instruction's registers.
+// One instruction's registers. It is passed by value, or each store would have its fields read again.
 struct Operands {
   float *a, *b, *c, *result;
   int64_t count;
 
   template <class F>
   HWY_INLINE void EachVector(const F& f) const {
+    HWY_UNROLL(4)
     for (int64_t i = 0; i < count; i += kLanes) Write(hn::BitCast(kFloat, f(Read(a + i), Read(b + i))), result + i);
   }
 
@@ -109,7 +112,7 @@ HWY_INLINE I Scramble(I bits) {
   return hn::BitCast(kInt, x ^ hn::ShiftRight<16>(x));
 }
 
-void ComputeIntegers(Math math, DType to, const Operands& r) {
+void ComputeIntegers(Math math, DType to, const Operands r) {
   switch (math) {
     case kCast:
       return r.EachInteger([to](I x, I)
@@ -136,7 +139,7 @@ void ComputeIntegers(Math math, DType to, const Operands& r) {
   }
 }
 
-void ComputeFloats(Math math, DType to, const Operands& r) {
+void ComputeFloats(Math math, DType to, const Operands r) {
   switch (math) {
     case kCast:
       return r.EachVector([to](V x, V)
@@ -194,30 +197,49 @@ float WordOf(const Instruction& number) {
   return number.dtype == kF32 ? value : Widen(number.dtype, Narrow(number.dtype, value));
 }
 
+void RoundTile(DType dtype, float* tile, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) Write(RoundTo(dtype, Read(tile + i)), tile + i);
+}
+
+// Whether the result may need more bits than its dtype has.
+bool NeedsRounding(const Instruction& instruction) {
+  const Math math = instruction.math;
+  return SizeOf(instruction.dtype) == 2 && math != kMax && math != kSelect && math != kRound && math != kBinade;
+}
+
 void RunRange(const MapOp& op, const std::vector<Walk>& walks, const Launch& l, int64_t begin, int64_t end) {
-  HWY_ALIGN float registers[MapOp::kMostInstructions][kTile];
+  HWY_ALIGN float tiles[MapOp::kMostInstructions][kTile];
+  float* registers[MapOp::kMostInstructions] = {};  // A tile, or words of an input or the output where they are.
   const size_t size = op.code.size();
+  const int64_t longest = std::min(kTile, end - begin);
   for (size_t i = 0; i < size; ++i) {
     const float word = op.code[i].kind == Kind::kNumber ? WordOf(op.code[i]) : 0;
-    std::fill_n(registers[i], std::min(kTile, RoundUp(end - begin, kLanes)), word);
+    std::fill_n(registers[i] = tiles[i], RoundUp(longest, kLanes), word);
+    if (walks[i].IsConstant()) Fetch(op.code[i], walks[i], l, begin, longest, tiles[i]);
   }
   for (int64_t at = begin; at < end; at += kTile) {
     const int64_t count = std::min(kTile, end - at);
+    const Elements out = Elements(l.out[0], op.code.back().dtype) + at;
     for (size_t i = 0; i < size; ++i) {
       const Instruction& instruction = op.code[i];
-      if (instruction.kind == Kind::kNumber) continue;
-      if (instruction.kind != Kind::kMath) {
-        Fetch(instruction, walks[i], l, at, count, registers[i]);
-        continue;
+      const Walk& walk = walks[i];
+      if (instruction.kind == Kind::kNumber || walk.IsConstant()) continue;
+      const bool whole_words = SizeOf(instruction.dtype) == 4 && count % kLanes == 0;
+      registers[i] = tiles[i];
+      if (instruction.kind == Kind::kLoad && whole_words && walk.IsUnbroken(at, count)) {
+        registers[i] = Floats(l.in[instruction.input]) + walk.Position(at);
+      } else if (instruction.kind != Kind::kMath) {
+        Fetch(instruction, walk, l, at, count, tiles[i]);
+      } else {
+        if (i + 1 == size && whole_words) registers[i] = out.floats();
+        const auto [a, b, c] = instruction.operands;
+        const Operands r{registers[a], registers[b], registers[c], registers[i], count};
+        const bool integers = op.code[a].dtype == kI32 && instruction.math != kSelect;
+        (integers ? ComputeIntegers : ComputeFloats)(instruction.math, instruction.dtype, r);
+        if (i + 1 < size && NeedsRounding(instruction)) RoundTile(instruction.dtype, r.result, count);  // Or storing does.
       }
-      const auto [a, b, c] = instruction.operands;
-      const Operands r{registers[a], registers[b], registers[c], registers[i], count};
-      const bool integers = op.code[a].dtype == kI32 && instruction.math != kSelect;
-      (integers ? ComputeIntegers : ComputeFloats)(instruction.math, instruction.dtype, r);
-      if (SizeOf(instruction.dtype) == 4 || i + 1 == size) continue;  // Storing rounds the last.
-      for (int64_t j = 0; j < count; j += kLanes) Write(RoundTo(instruction.dtype, Read(r.result + j)), r.result + j);
     }
-    CopyElements(Elements(l.out[0], op.code.back().dtype) + at, registers[size - 1], count);
+    if (registers[size - 1] != out.floats()) CopyElements(out, registers[size - 1], count);
   }
 }
 

@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
 #include <limits>
 
 #include "weft/runtime/cpu/fused_ops.h"
@@ -14,7 +17,7 @@
 #define HWY_TARGET_INCLUDE "weft/runtime/cpu/kernels/matmul.cc"
 #include <hwy/foreach_target.h>
 
-#include "weft/runtime/cpu/kernels/tile-inl.h"
+#include "weft/runtime/cpu/kernels/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
@@ -27,7 +30,8 @@ constexpr int64_t kMostRows = 1056;    // Of a task.
 constexpr int64_t kMostColumns = 512;  // Of a task.
 constexpr int64_t kChunkRows = 48;     // Of a, packed at a time.
 constexpr int64_t kPackedB = kMostDepth * kMostColumns;
-constexpr int64_t kPackedA = (kMostDepth + kLanes) * kChunkRows;
+constexpr int64_t kStrip = (kMostDepth + 16) * kTileRows;
+constexpr int64_t kPackedA = kStrip + (kMostDepth + 1) * kChunkRows;
 constexpr int64_t kScratch = kPackedB + kPackedA + kMostRows * kMostColumns;
 
 // Half of a core's L2 cache.
@@ -39,102 +43,41 @@ int64_t CacheWords() {
   return (bytes > 0 ? bytes : 1 << 20) / 8;
 }
 
-// Reads operands as words.
-struct Packer {
-  DType round;
-  bool pairs;
-
-  int64_t per_word() const { return pairs ? 2 : 1; }
-
-  // From `count` elements that are consecutive in depth.
-  HWY_INLINE V AlongDepth(Elements from, int64_t count) const {
-    if (!pairs) return RoundTo(from.dtype == round ? kF32 : round, Read(from, count));
-    constexpr hn::Repartition<hwy::bfloat16_t, FloatTag> kPair;
-    if (from.dtype == kBF16) {
-      const auto* halves = reinterpret_cast<const hwy::bfloat16_t*>(from.data);
-      return hn::BitCast(kFloat, count >= 2 * kLanes ? hn::LoadU(kPair, halves) : hn::LoadN(kPair, halves, count));
-    }
-    const V upper = count > kLanes ? Read(from + kLanes, count - kLanes) : hn::Zero(kFloat);
-    return hn::BitCast(kFloat, hn::OrderedDemote2To(kPair, Read(from, count), upper));
-  }
-
-  // From `count` elements at one depth; a pair's second member is `stride` further, if `depth_left` reaches it.
-  HWY_INLINE V AcrossDepth(Elements from, int64_t count, int64_t stride, int64_t depth_left) const {
-    const DType rounding = from.dtype == round ? kF32 : round;
-    const V first = RoundTo(rounding, Read(from, count));
-    if (!pairs) return first;
-    constexpr hn::RebindToUnsigned<FloatTag> kWord;
-    const V second = depth_left > 1 ? RoundTo(rounding, Read(from + stride, count)) : hn::Zero(kFloat);
-    return hn::Or(hn::BitCast(kFloat, hn::ShiftRight<16>(hn::BitCast(kWord, first))), second);
-  }
-
-  // Packs `depth` rows of `width` elements as panels [words][panel].
-  template <int64_t kPanel>
-  void Rows(Elements from, int64_t stride, int64_t depth, int64_t width, float* to) const {
-    constexpr int64_t kAhead = 8;  // Each row is in another page, which the hardware does not prefetch across.
-    const int64_t words = CeilDiv(depth, per_word());
-    for (int64_t word = 0; word < words; ++word) {
-      const int64_t k = word * per_word();
-      const Elements row = from + k * stride;
-      ForVectors(width, [&](int64_t j, int64_t n) HWY_ATTR {
-        __builtin_prefetch((row + (kAhead * stride + j)).data);
-        if (pairs) __builtin_prefetch((row + ((kAhead + 1) * stride + j)).data);
-        Write(AcrossDepth(row + j, n, stride, depth - k), to + (j / kPanel * words + word) * kPanel + j % kPanel);
-      });
-    }
-  }
-
-  // The same panels, from `width` rows of `depth` elements.
-  void Columns(Elements from, int64_t stride, int64_t depth, int64_t width, float* to) const {
-    const int64_t words = CeilDiv(depth, per_word());
-    for (int64_t j = 0; j < width; j += kLanes) {
-      float* panel = to + j / kTileColumns * words * kTileColumns + j % kTileColumns;
-      for (int64_t word = 0; word < words; word += kLanes) {
-        const int64_t k = word * per_word();
-        V block[kLanes];
-        HWY_UNROLL(16)
-        for (int64_t i = 0; i < kLanes; ++i) {
-          const Elements row = from + (std::min(j + i, width - 1) * stride + k);
-          __builtin_prefetch((row + kLanes * stride).data, 0, 2);
-          block[i] = AlongDepth(row, depth - k);
-        }
-        TransposeBlock(block);
-        for (int64_t i = 0; i < std::min(kLanes, words - word); ++i) Write(block[i], panel + (word + i) * kTileColumns);
-      }
-    }
-  }
-};
-
 Elements At(const Matrix& matrix, int64_t row, int64_t column) {
   return matrix.elements + (matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column);
 }
 
-// Points the tile at up to kChunkRows rows of a, packing them unless they can be read where they are.
-void PrepareA(const Matrix& a, Elements from, int64_t rows, int64_t depth, Packer packer, float* packed, Tile& tile) {
-  tile.a = packed;
-  tile.a_depth_stride = 1;
-  if (a.transposed) {
-    packer.Rows<kChunkRows>(from, a.stride, depth, rows, packed);
-    tile.a_row_stride = 1;
-    tile.a_depth_stride = kChunkRows;
-  } else if (packer.pairs ? from.dtype == kBF16 && (a.stride | depth) % 2 == 0
-                          : from.dtype == kF32 && packer.round == kF32) {
+void PackB(const Product& p, Word word, Elements from, int64_t depth, int64_t columns, float* packed) {
+  WithPacker(word, p.round_operands, from, p.b.stride, 0, [&](const auto& packer) HWY_ATTR {
+    if (p.b.transposed) return packer.Columns(depth, columns, packed);
+    packer.template Rows<kTileColumns>(depth, columns, packed);
+  });
+}
+
+// Points the tile at the strip of a that starts `i` rows into a block of `rows`, packing it unless it can be read where
+// it is. A transposed a is fetched kChunkRows at a time, which fills whole cache lines.
+void PrepareA(const Product& p, Elements from, int64_t i, int64_t rows, int64_t depth, float* scratch, Tile& tile) {
+  const Matrix& a = p.a;
+  const bool are_floats = tile.word == Word::kFloat && from.dtype == kF32 && p.round_operands == kF32;
+  const bool are_pairs = tile.word == Word::kBrainPair && from.dtype == kBF16 && (a.stride | depth) % 2 == 0;
+  tile.a_depth_stride = a.transposed ? kTileRows : 1;
+  if (!a.transposed && (are_floats || are_pairs)) {
     tile.a = from.floats();
-    tile.a_row_stride = a.stride / packer.per_word();
-  } else {
-    tile.a_row_stride = RoundUp(tile.depth, kLanes);
-    const bool only_widens = from.dtype == kBF16 && packer.round == kBF16 && !packer.pairs;
-    for (int64_t i = 0; i < rows; ++i) {
-      const Elements row = from + i * a.stride;
-      float* const to = packed + i * tile.a_row_stride;
-      if (only_widens) {  // With the dtype a constant, the loop has no branches.
-        CopyElements(to, {row.data, kBF16}, depth);
-        continue;
-      }
-      for (int64_t k = 0; k < depth; k += kLanes * packer.per_word()) {
-        Write(packer.AlongDepth(row + k, depth - k), to + k / packer.per_word());
-      }
-    }
+    tile.a_row_stride = a.stride / NumbersIn(tile.word);
+    return;
+  }
+  float* const strip = scratch;
+  float* const chunk = strip + kStrip;
+  tile.a = strip;
+  tile.a_row_stride = a.transposed ? 1 : RoundUp(tile.depth, kLanes);
+  WithPacker(tile.word, p.round_operands, from, a.stride, kUnsignedZeros, [&](const auto& packer) HWY_ATTR {
+    if (!a.transposed) return packer.Lines(depth, tile.rows, strip);
+    if (i % kChunkRows == 0) packer.template Rows<kChunkRows>(depth, std::min(kChunkRows, rows - i), chunk);
+  });
+  if (!a.transposed) return;
+  // Within the chunk a strip would take a cache line for each word of depth. Each copy's excess is overwritten.
+  for (int64_t k = 0; k < tile.depth; ++k) {
+    std::memcpy(strip + k * kTileRows, chunk + k * kChunkRows + i % kChunkRows, 8 * sizeof(float));
   }
 }
 
@@ -145,13 +88,39 @@ void PrefetchRows(const Matrix& matrix, int64_t row, int64_t column, int64_t row
   }
 }
 
+// Takes off what a's unsigned bytes added to each column, and makes the sums float32.
+void ConvertSums(const Tile& tile, float* surplus) {
+  for (int64_t j = 0; j < tile.columns; j += kLanes) {
+    const auto extra = tile.word == Word::kByteQuad ? hn::BitCast(kInt, Read(surplus + j)) : hn::Zero(kInt);
+    for (float* sums = tile.c + j; sums < tile.c + tile.rows * tile.c_stride; sums += tile.c_stride) {
+      Write(hn::ConvertTo(kFloat, hn::BitCast(kInt, Read(sums)) - extra), sums);
+    }
+  }
+}
+
+// Adds to each column's surplus the product of the packed b with a row of zeros.
+void AddSurplus(const Tile& like, const float* packed_b, int64_t columns, bool first, float* surplus) {
+  static const auto zeros = [] {
+    std::array<float, kMostDepth> words;
+    words.fill(std::bit_cast<float>(kUnsignedZeros));
+    return words;
+  }();
+  for (int64_t j = 0; j < columns; j += kTileColumns) {
+    MultiplyTile({1, kTileColumns, like.depth, zeros.data(), 0, 1, packed_b + j * like.depth, kTileColumns,
+                  first ? nullptr : surplus + j, 0, surplus + j, 0, like.word});
+  }
+}
+
 // Rounds a finished tile, adds the addend and stores it.
 void Finish(const Product& p, const Tile& tile, int64_t row, int64_t column) {
   const bool adds = p.addend.elements.data != nullptr;
   const DType round = !adds && p.c.elements.dtype == p.round_product ? kF32 : p.round_product;  // Storing rounds too.
-  if (!adds && round == kF32 && p.c.elements.dtype == kBF16) {  // The usual case, without branches.
-    for (int64_t i = 0; i < tile.rows; ++i) {
-      CopyElements({At(p.c, row + i, column).data, kBF16}, tile.c + i * tile.c_stride, tile.columns);
+  if (!adds && round == kF32 && p.c.elements.dtype == kBF16 && tile.columns == kTileColumns) {  // The usual case.
+    const uint16_t* const end = At(p.c, row + tile.rows, column).halves();
+    const int64_t stride = p.c.stride;
+    float* sums = tile.c;
+    for (uint16_t* to = At(p.c, row, column).halves(); to != end; to += stride, sums += kTileColumns) {
+      for (int64_t j = 0; j < kTileColumns; j += 2 * kLanes) WriteBrains(Read(sums + j), Read(sums + j + kLanes), to + j);
     }
     return;
   }
@@ -170,33 +139,29 @@ struct Block {
   int64_t row, rows, column, columns;
 };
 
-void MultiplyBlock(const Product& p, const Block& block, int64_t block_depth, Packer packer, float* scratch) {
+void MultiplyBlock(const Product& p, const Block& block, int64_t block_depth, Word word, float* scratch) {
   float* const packed_b = scratch;
   float* const packed_a = packed_b + kPackedB;
   float* const partial = packed_a + kPackedA;  // Sums over the depth so far, tile after tile.
   HWY_ALIGN float finished[kTileRows * kTileColumns];
+  HWY_ALIGN float surplus[kMostColumns];
   const bool adds = p.addend.elements.data != nullptr;
   const bool plain = !adds && p.round_product == kF32 && p.c.elements.dtype == kF32;
 
   for (int64_t k = 0; k < p.k; k += block_depth) {
     const int64_t depth = std::min(block_depth, p.k - k);
     const bool last = k + depth == p.k;
-    if (p.b.transposed) {
-      packer.Columns(At(p.b, k, block.column), p.b.stride, depth, block.columns, packed_b);
-    } else {
-      packer.Rows<kTileColumns>(At(p.b, k, block.column), p.b.stride, depth, block.columns, packed_b);
-    }
-    Tile tile{.depth = CeilDiv(depth, packer.per_word()),
+    Tile tile{.depth = CeilDiv(depth, NumbersIn(word)),
               .b_stride = kTileColumns,
               .start_stride = kTileColumns,
-              .pairs = packer.pairs};
+              .word = word};
+    PackB(p, word, At(p.b, k, block.column), depth, block.columns, packed_b);
+    if (word == Word::kByteQuad) AddSurplus(tile, packed_b, block.columns, k == 0, surplus);
     float* sums = partial;
     for (int64_t i = 0; i < block.rows; i += kTileRows) {
       const int64_t row = block.row + i;
       tile.rows = std::min(kTileRows, block.rows - i);
-      if (i % kChunkRows == 0) {
-        PrepareA(p.a, At(p.a, row, k), std::min(kChunkRows, block.rows - i), depth, packer, packed_a, tile);
-      }
+      PrepareA(p, At(p.a, row, k), i, block.rows, depth, packed_a, tile);
       for (int64_t j = 0; j < block.columns; j += kTileColumns, sums += kTileRows * kTileColumns) {
         const int64_t column = block.column + j;
         tile.columns = std::min(kTileColumns, block.columns - j);
@@ -207,9 +172,9 @@ void MultiplyBlock(const Product& p, const Block& block, int64_t block_depth, Pa
         tile.c_stride = direct ? p.c.stride : kTileColumns;
         if (last) PrefetchRows(adds ? p.addend : p.c, row, column, tile.rows, tile.columns);
         MultiplyTile(tile);
+        if (last && IsInteger(word)) ConvertSums(tile, surplus + j);
         if (last && !direct) Finish(p, tile, row, column);
       }
-      tile.a += kTileRows * tile.a_row_stride;
     }
   }
 }
@@ -220,7 +185,7 @@ struct Grid {
 };
 
 // Large blocks read the operands least often, and equal shares leave no thread idle. This weighs the two.
-Grid ChooseGrid(int64_t strips, int64_t panels, int64_t depth, bool packs_a, int threads) {
+Grid ChooseGrid(int64_t batch, int64_t strips, int64_t panels, int64_t depth, bool packs_a, int threads) {
   constexpr int64_t kPackingCost = 20;  // Of an element from memory, in multiply-adds.
   static const int64_t cache_words = CacheWords();
   const int64_t most_panels = std::clamp(cache_words / depth, kTileColumns, kMostColumns) / kTileColumns;
@@ -236,7 +201,7 @@ Grid ChooseGrid(int64_t strips, int64_t panels, int64_t depth, bool packs_a, int
         return rows * width + kPackingCost * (width + rows / (packs_a ? 1 : 4));
       };
       const double time =
-          static_cast<double>(CeilDiv(down * across, threads) - 1) * block_time(columns) + block_time(widest);
+          static_cast<double>(CeilDiv(batch * down * across, threads) - 1) * block_time(columns) + block_time(widest);
       if (time >= best_time) continue;
       best_time = time;
       best = {down, across};
@@ -245,29 +210,38 @@ Grid ChooseGrid(int64_t strips, int64_t panels, int64_t depth, bool packs_a, int
   return best;
 }
 
+Product Member(Product p, int64_t index) {
+  p.a.elements = p.a.elements + index * p.m * p.k;
+  p.b.elements = p.b.elements + index * p.k * p.n;
+  p.c.elements = p.c.elements + index * p.m * p.n;
+  if (p.addend.elements.data != nullptr) p.addend.elements = p.addend.elements + index * p.m * p.n;
+  return p;
+}
+
 }  // namespace
 
 int64_t MatmulWorkspace(int threads) { return threads * kScratch * 4; }
 
-void Multiply(const Product& p, std::byte* workspace, ThreadPool& pool) {
-  const Packer packer{p.round_operands, kHasPairs && p.round_operands == kBF16};
-  const int64_t words = CeilDiv(p.k, packer.per_word());
+void Multiply(const Product& all, std::byte* workspace, ThreadPool& pool) {
+  const Word word = all.integers ? kIntegerWord : (all.round_operands == kBF16 ? kBrainWord : Word::kFloat);
+  const int64_t words = CeilDiv(all.k, NumbersIn(word));
   const int64_t block_words =
       words <= kMostDepth ? words : RoundUp(CeilDiv(words, CeilDiv(words, kUsualDepth)), kLanes);
-  const int64_t strips = CeilDiv(p.m, kTileRows);
-  const int64_t panels = CeilDiv(p.n, kTileColumns);
-  const Grid grid = ChooseGrid(strips, panels, block_words, p.a.transposed, pool.threads());
+  const int64_t strips = CeilDiv(all.m, kTileRows);
+  const int64_t panels = CeilDiv(all.n, kTileColumns);
+  const Grid grid = ChooseGrid(all.batch, strips, panels, block_words, all.a.transposed, pool.threads());
   const int64_t down = grid.down;
   const int64_t across = grid.across;
 
-  pool.For(down * across, [&](int64_t task, int thread) HWY_ATTR {
+  pool.For(all.batch * down * across, [&](int64_t task, int thread) HWY_ATTR {
+    const Product p = Member(all, task / down / across);
     const int64_t i = task % down;
-    const int64_t j = task / down;
+    const int64_t j = task / down % across;
     const int64_t row = i * strips / down * kTileRows;
     const int64_t column = j * panels / across * kTileColumns;
     const Block block{row, std::min(p.m, (i + 1) * strips / down * kTileRows) - row, column,
                       std::min(p.n, (j + 1) * panels / across * kTileColumns) - column};
-    MultiplyBlock(p, block, block_words * packer.per_word(), packer, Floats(workspace) + thread * kScratch);
+    MultiplyBlock(p, block, block_words * NumbersIn(word), word, Floats(workspace) + thread * kScratch);
   });
 }
 
@@ -290,16 +264,15 @@ Kernel MatmulKernel(const Node& node, int threads) {
   const MatmulOp& op = *node.As<MatmulOp>();
   const bool adds = node.inputs.size() == 3;
   const auto run = [&node, &op, adds](const Launch& l) {
-    for (int64_t i = 0; i < op.batch; ++i) {
-      const auto matrix = [&](std::byte* data, DType dtype, int64_t rows, int64_t columns, bool transposed) {
-        return Matrix{Elements(data, dtype) + i * rows * columns, transposed ? rows : columns, transposed};
-      };
-      Multiply({op.m, op.n, op.k, matrix(l.in[0], node.inputs[0].dtype(), op.m, op.k, op.transpose_a),
-                matrix(l.in[1], node.inputs[1].dtype(), op.k, op.n, op.transpose_b),
-                matrix(l.out[0], op.type.dtype, op.m, op.n, false),
-                adds ? matrix(l.in[2], op.type.dtype, op.m, op.n, false) : Matrix(), op.dtype, op.dtype},
-               l.workspace, l.pool);
-    }
+    const auto matrix = [](std::byte* data, DType dtype, int64_t rows, int64_t columns, bool transposed) {
+      return Matrix{{data, dtype}, transposed ? rows : columns, transposed};
+    };
+    Multiply({op.m, op.n, op.k, matrix(l.in[0], node.inputs[0].dtype(), op.m, op.k, op.transpose_a),
+              matrix(l.in[1], node.inputs[1].dtype(), op.k, op.n, op.transpose_b),
+              matrix(l.out[0], op.type.dtype, op.m, op.n, false),
+              adds ? matrix(l.in[2], op.type.dtype, op.m, op.n, false) : Matrix(), op.operands, op.dtype, op.integers,
+              op.batch},
+             l.workspace, l.pool);
   };
   Kernel kernel{run, MatmulWorkspace(threads), {}, 2.0 * static_cast<double>(op.batch * op.m * op.n * op.k)};
   if (adds) kernel.in_place = {{0, 2}};

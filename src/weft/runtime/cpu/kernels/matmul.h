@@ -18,6 +18,8 @@ struct Product {
   Matrix a, b, c, addend;
   DType round_operands = kF32;
   DType round_product = kF32;
+  bool integers = false;  // The operands are bfloat16 that hold int8, and k is at most kMostIntegerDepth.
+  int64_t batch = 1;      // Products, whose matrices follow each other without gaps.
 };
 
 // The same for every product.

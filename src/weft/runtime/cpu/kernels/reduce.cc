@@ -1,68 +1,121 @@
+// Sums are in double precision, in an order that depends on the shape and the instruction set alone.
+
 #include "weft/graph/ops/reduce.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <limits>
 
-#include "weft/runtime/cpu/kernels/elements.h"
 #include "weft/runtime/cpu/kernels/kernels.h"
 
-namespace weft::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "weft/runtime/cpu/kernels/reduce.cc"
+#include <hwy/foreach_target.h>
+
+#include "weft/runtime/cpu/kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kColumns = 64;  // Reduced side by side.
+constexpr hn::Repartition<double, FloatTag> kDouble;
 
-// Reduces `width` columns of `length` rows, in double precision.
-void ReduceColumns(Reduction reduction, Elements from, int64_t length, int64_t stride, int64_t width, Elements to) {
-  const bool integers = from.dtype == kI32;
-  std::array<double, kColumns> results{};
-  if (reduction != Reduction::kSum) results.fill(-std::numeric_limits<double>::infinity());
-  const auto store = [&](Elements row) {
-    for (int64_t j = 0; j < width; ++j) {
-      if (integers) {
-        Ints(row.data)[j] = static_cast<int32_t>(results[j]);
-      } else {
-        row.Set(j, static_cast<float>(results[j]));
-      }
-    }
-  };
-  for (int64_t i = 0; i < length; ++i) {
-    const Elements row = from + i * stride;
-    for (int64_t j = 0; j < width; ++j) {
-      const double x = integers ? static_cast<double>(Ints(row.data)[j]) : row.Get(j);
-      if (reduction == Reduction::kSum) {
-        results[j] += x;
-      } else if (x > results[j] || std::isnan(x)) {
-        results[j] = x;
-      }
-    }
-    if (reduction == Reduction::kRunningMax) store(to + i * stride);
+// Each of these two reduces a vector's lanes apart, and then, if asked, together.
+struct Total {
+  static constexpr float kNothing = 0;
+  HWY_INLINE Total() : lower(hn::Zero(kDouble)), upper(lower) {}
+  HWY_INLINE void Add(V x) {
+    lower += hn::PromoteLowerTo(kDouble, x);
+    upper += hn::PromoteUpperTo(kDouble, x);
   }
-  if (reduction != Reduction::kRunningMax) store(to);
+  HWY_INLINE V Lanes() const {
+    constexpr hn::Half<FloatTag> kHalfWidth;
+    return hn::Combine(kFloat, hn::DemoteTo(kHalfWidth, upper), hn::DemoteTo(kHalfWidth, lower));
+  }
+  HWY_INLINE float All() const { return static_cast<float>(hn::ReduceSum(kDouble, lower + upper)); }
+  hn::Vec<decltype(kDouble)> lower, upper;
+};
+
+struct Largest {
+  static constexpr float kNothing = -std::numeric_limits<float>::infinity();
+  HWY_INLINE Largest() : top(Splat(kNothing)), nans(hn::Zero(kFloat)) {}
+  HWY_INLINE void Add(V x) {
+    top = hn::Max(top, x);
+    nans = hn::Or(nans, hn::VecFromMask(kFloat, hn::IsNaN(x)));
+  }
+  HWY_INLINE V Lanes() const { return hn::IfThenElse(hn::IsNaN(nans), hn::NaN(kFloat), top); }
+  HWY_INLINE float All() const {
+    return hn::AllFalse(kFloat, hn::IsNaN(nans)) ? hn::ReduceMax(kFloat, top) : std::numeric_limits<float>::quiet_NaN();
+  }
+  V top, nans;
+};
+
+// `width` columns of `length` rows, which are `stride` apart.
+struct Strip {
+  Elements from, to;
+  int64_t length, stride, width;
+};
+
+template <class Result>
+void ReduceFloats(const Strip s) {
+  if (s.stride == 1) {
+    Result result;
+    ForVectors(s.length,
+               [&](int64_t i, int64_t n) HWY_ATTR { result.Add(FirstLanes(Read(s.from + i, n), n, Result::kNothing)); });
+    return s.to.Set(0, result.All());
+  }
+  Result results[kColumns / kLanes];
+  for (int64_t i = 0; i < s.length; ++i) {
+    ForVectors(s.width, [&](int64_t j, int64_t n) HWY_ATTR { results[j / kLanes].Add(Read(s.from + (i * s.stride + j), n)); });
+  }
+  ForVectors(s.width, [&](int64_t j, int64_t n) HWY_ATTR { Write(results[j / kLanes].Lanes(), s.to + j, n); });
+}
+
+void ReduceIntegers(Reduction reduction, const Strip& s) {
+  for (int64_t j = 0; j < s.width; ++j) {
+    int64_t result = reduction == Reduction::kSum ? 0 : INT32_MIN;
+    for (int64_t i = 0; i < s.length; ++i) {
+      const int64_t x = Ints(s.from.data)[i * s.stride + j];
+      result = reduction == Reduction::kSum ? result + x : std::max(result, x);
+      Ints(s.to.data)[(reduction == Reduction::kRunningMax ? i * s.stride : 0) + j] = static_cast<int32_t>(result);
+    }
+  }
 }
 
 }  // namespace
 
-Kernel ReduceKernel(const Node& node, int /*threads*/) {
+Kernel ReduceKernel(const Node& node, int threads) {
   const ReduceOp& op = *node.As<ReduceOp>();
   const Type& type = node.inputs[0].type();
   const int64_t outer = Count(std::span(type.shape).first(op.axis));
   const int64_t length = type.shape[op.axis];
   const int64_t kept = node.types[0].shape[op.axis];
   const int64_t inner = type.count() / outer / length;
-  const int64_t strips = CeilDiv(inner, kColumns);
-  return {[=, &op, &type](const Launch& l) {
-    l.pool.ForRanges(
-        outer * strips, RowsPerTask(length * std::min(inner, kColumns)), [&](int64_t begin, int64_t end, int) {
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t column = task % strips * kColumns;
-            ReduceColumns(op.reduction, Elements(l.in[0], type.dtype) + (task / strips * length * inner + column),
-                          length, inner, std::min(kColumns, inner - column),
-                          Elements(l.out[0], type.dtype) + (task / strips * kept * inner + column));
-          }
-        });
+  const int64_t width = std::clamp(RoundUp(outer * inner / threads, kLanes), kLanes, kColumns);
+  const int64_t strips = CeilDiv(inner, width);
+  return {[=, &op, &type](const Launch& l) HWY_ATTR {
+    const int64_t grain = RowsPerTask(length * std::min(inner, width));
+    l.pool.ForRanges(outer * strips, grain, [&](int64_t begin, int64_t end, int) HWY_ATTR {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t column = task % strips * width;
+        const Strip strip{Elements(l.in[0], type.dtype) + (task / strips * length * inner + column),
+                          Elements(l.out[0], type.dtype) + (task / strips * kept * inner + column), length, inner,
+                          std::min(width, inner - column)};
+        if (type.dtype == kI32) {
+          ReduceIntegers(op.reduction, strip);
+        } else {
+          (op.reduction == Reduction::kSum ? ReduceFloats<Total> : ReduceFloats<Largest>)(strip);
+        }
+      }
+    });
   }};
 }
 
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+WEFT_DISPATCH_KERNEL(ReduceKernel)
 }  // namespace weft::cpu
+#endif

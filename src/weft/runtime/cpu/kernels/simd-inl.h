@@ -67,6 +67,18 @@ HWY_INLINE void Write(V value, Elements to, int64_t count = kLanes) {
   WriteAs(kHalf, hn::DemoteTo(kHalf, value), to.data, count);
 }
 
+// Two vectors as bfloat16, which takes fewer shuffles than each alone.
+HWY_INLINE void WriteBrains(V first, V second, uint16_t* to) {
+  if constexpr (HWY_NATIVE_DOT_BF16) {
+    constexpr hn::Repartition<hwy::bfloat16_t, FloatTag> kPair;
+    hn::StoreU(hn::OrderedDemote2To(kPair, first, second), kPair, reinterpret_cast<hwy::bfloat16_t*>(to));
+  } else {
+    constexpr hn::Repartition<int16_t, FloatTag> kPair;
+    const auto upper = [](V value) HWY_ATTR { return hn::ShiftRight<16>(hn::BitCast(kInt, RoundToBrain(value))); };
+    hn::StoreU(hn::OrderedDemote2To(kPair, upper(first), upper(second)), kPair, reinterpret_cast<int16_t*>(to));
+  }
+}
+
 // What `value` would be after being stored as `dtype`.
 HWY_INLINE V RoundTo(DType dtype, V value) {
   if (SizeOf(dtype) == 4) return value;
@@ -83,8 +95,19 @@ HWY_INLINE void ForVectors(int64_t count, const Body& body) {
   if (i < count) body(i, count - i);
 }
 
+// The usual pairs of dtypes have loops of their own, without branches.
 HWY_INLINE void CopyElements(Elements to, Elements from, int64_t count) {
-  ForVectors(count, [&](int64_t i, int64_t n) HWY_ATTR { Write(Read(from + i, n), to + i, n); });
+  int64_t i = 0;
+  if (to.dtype == kBF16 && from.dtype == kF32) {
+    for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+      WriteBrains(Read(from.floats() + i), Read(from.floats() + i + kLanes), to.halves() + i);
+    }
+  } else if (to.dtype == kF32 && from.dtype == kBF16) {
+    for (; i + kLanes <= count; i += kLanes) Write(Read(Elements(from.data, kBF16) + i), to.floats() + i);
+  } else if (SizeOf(to.dtype) == 4 && SizeOf(from.dtype) == 4) {
+    for (; i + kLanes <= count; i += kLanes) Write(Read(from.floats() + i), to.floats() + i);
+  }
+  for (; i < count; i += kLanes) Write(Read(from + i, count - i), to + i, count - i);
 }
 
 HWY_INLINE V FirstLanes(V value, int64_t count, float rest = 0) {

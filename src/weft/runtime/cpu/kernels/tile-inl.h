@@ -16,11 +16,20 @@ inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int64_t kTileColumns = kTileVectors * kLanes;
 
-// Whether the CPU multiplies pairs of bfloat16 in one instruction.
-inline constexpr bool kHasPairs = HWY_NATIVE_DOT_BF16;
+// What 32 bits of an operand hold: one number, or several that are consecutive in depth.
+enum class Word : uint8_t { kFloat, kBrainPair, kShortPair, kByteQuad };
 
-// c = start + a * b. An element of a and b is a word: a float32, or with `pairs` two bfloat16, consecutive in depth.
-// Rows of b, start and c are read and written in whole vectors.
+constexpr int64_t NumbersIn(Word word) { return word == Word::kFloat ? 1 : (word == Word::kByteQuad ? 4 : 2); }
+constexpr bool IsInteger(Word word) { return word >= Word::kShortPair; }
+
+// The fastest words for bfloat16, and for integers of 8 bits. The baseline, which no CPU of today falls back to,
+// emulates those of BF16 and VNNI, so that every x86 machine tests their packing and their sums.
+inline constexpr bool kIsBaseline = HWY_TARGET == HWY_SSE2;
+inline constexpr Word kBrainWord = HWY_NATIVE_DOT_BF16 || kIsBaseline ? Word::kBrainPair : Word::kFloat;
+inline constexpr Word kIntegerWord = HWY_TARGET <= HWY_AVX3_DL || kIsBaseline ? Word::kByteQuad : Word::kShortPair;
+
+// c = start + a * b. Rows of b, start and c are read and written in whole vectors. Sums of integers are int32, and the
+// bytes of a are unsigned.
 struct Tile {
   int64_t rows, columns, depth;
   const float* a;
@@ -31,7 +40,7 @@ struct Tile {
   int64_t start_stride;
   float* c;
   int64_t c_stride;
-  bool pairs = false;
+  Word word = Word::kFloat;
 };
 
 // For at most kTileRows by kTileColumns.

@@ -14,27 +14,39 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-template <bool kPairs>
-HWY_INLINE V MultiplyAdd(V a, V b, V sum) {
-  if constexpr (kPairs && kHasPairs) {
-    constexpr hn::Repartition<hwy::bfloat16_t, FloatTag> kPair;
-    V unused = hn::Zero(kFloat);  // Only CPUs without the instruction split the sum in two.
-    return hn::ReorderWidenMulAccumulate(kFloat, hn::BitCast(kPair, a), hn::BitCast(kPair, b), sum, unused);
-  } else {
+template <class T>
+HWY_INLINE auto As(V words) {
+  return hn::BitCast(hn::Repartition<T, FloatTag>(), words);
+}
+
+template <Word kWord, class Sum>
+HWY_INLINE Sum MultiplyAdd(V a, V b, Sum sum) {
+  if constexpr (kWord == Word::kFloat) {
     return hn::MulAdd(a, b, sum);
+  } else if constexpr (kWord == Word::kShortPair) {
+    return sum + hn::WidenMulPairwiseAdd(kInt, As<int16_t>(a), As<int16_t>(b));
+  } else if constexpr (kWord == Word::kByteQuad) {
+    return hn::SumOfMulQuadAccumulate(kInt, As<uint8_t>(a), As<int8_t>(b), sum);
+  } else {
+    V odd = hn::Zero(kFloat);  // Only the emulation splits the sum in two.
+    const V even = hn::ReorderWidenMulAccumulate(kFloat, As<hwy::bfloat16_t>(a), As<hwy::bfloat16_t>(b), sum, odd);
+    return HWY_NATIVE_DOT_BF16 ? even : hn::RearrangeToOddPlusEven(even, odd);
   }
 }
 
-template <bool kPairs, int kRows, int kVectors>
+template <Word kWord, int kRows, int kVectors>
 void FixedTile(const Tile& t) {
-  V sums[kRows][kVectors];
+  using Sum = std::conditional_t<IsInteger(kWord), int32_t, float>;
+  constexpr hn::Rebind<Sum, FloatTag> kSum;
+  const auto* start = reinterpret_cast<const Sum*>(t.start);
+  hn::Vec<decltype(kSum)> sums[kRows][kVectors];
   const float* a[kRows];
   HWY_UNROLL(8)
   for (int i = 0; i < kRows; ++i) {
     a[i] = t.a + i * t.a_row_stride;
     HWY_UNROLL(4)
     for (int j = 0; j < kVectors; ++j) {
-      sums[i][j] = t.start ? hn::LoadU(kFloat, t.start + i * t.start_stride + j * kLanes) : hn::Zero(kFloat);
+      sums[i][j] = start ? hn::LoadU(kSum, start + i * t.start_stride + j * kLanes) : hn::Zero(kSum);
     }
   }
   const int64_t a_step = t.a_depth_stride;
@@ -48,29 +60,31 @@ void FixedTile(const Tile& t) {
     for (int i = 0; i < kRows; ++i) {
       const V factor = Splat(a[i][at]);
       HWY_UNROLL(4)
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = MultiplyAdd<kPairs>(factor, row[j], sums[i][j]);
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = MultiplyAdd<kWord>(factor, row[j], sums[i][j]);
     }
   }
-  float* const c = t.c;
+  auto* const c = reinterpret_cast<Sum*>(t.c);
   const int64_t c_stride = t.c_stride;
   HWY_UNROLL(8)
   for (int i = 0; i < kRows; ++i) {
     HWY_UNROLL(4)
-    for (int j = 0; j < kVectors; ++j) hn::StoreU(sums[i][j], kFloat, c + i * c_stride + j * kLanes);
+    for (int j = 0; j < kVectors; ++j) hn::StoreU(sums[i][j], kSum, c + i * c_stride + j * kLanes);
   }
 }
 
-template <bool kPairs, size_t... kIndex>
+template <Word kWord, size_t... kIndex>
 constexpr auto AllSizes(std::index_sequence<kIndex...> /*sizes*/) {
-  return std::array{FixedTile<kPairs, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return std::array{FixedTile<kWord, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
 }
 
 }  // namespace
 
 void MultiplyTile(const Tile& tile) {
   constexpr std::make_index_sequence<kTileRows * kTileVectors> kSizes;
-  static constexpr std::array kKernels{AllSizes<false>(kSizes), AllSizes<kHasPairs>(kSizes)};
-  kKernels[tile.pairs ? 1 : 0][(tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
+  static constexpr std::array kKernels{AllSizes<Word::kFloat>(kSizes), AllSizes<kBrainWord>(kSizes),
+                                       AllSizes<kIntegerWord>(kSizes)};
+  const int word = IsInteger(tile.word) ? 2 : static_cast<int>(tile.word);
+  kKernels[word][(tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
 }
 
 void MultiplyTiles(const Tile& whole) {
