@@ -1,6 +1,7 @@
 """Runs Weft beside PyTorch and JAX, and prints a Markdown table. Use it on an idle machine.
 
 The peers are installed in .conda-bench*, unless BENCH_TORCH_PYTHON and BENCH_JAX_PYTHON name Pythons that have them.
+MaxText joins in on a CPU if BENCH_MAXTEXT_PYTHON names one that has it.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from workload import FOLDER, Workload, load_workload
 BENCH = ROOT / "bench"
 # Each peer's framework and mode.
 PEERS = {"torch": ("torch", "eager"), "torch-compile": ("torch", "compiled"), "jax": ("jax", "compiled")}
+MAXTEXT = "maxtext"
 ON_CPU = {"workloads": ["small", "smol135m", "long"], "dtype": "float32", "steps": 3}
 ON_ACCELERATOR = {"workloads": ["smol135m", "long", "medium"], "dtype": "bfloat16", "steps": 20}
 
@@ -36,6 +38,8 @@ def choose_hardware(args: argparse.Namespace) -> Hardware:
 
 def contenders_on(hardware: Hardware) -> list[str]:
     peers = ["jax"] if hardware.kind == "tpu" else list(PEERS)  # PyTorch would need torch_xla.
+    if hardware.kind == "cpu" and "BENCH_MAXTEXT_PYTHON" in os.environ:
+        peers.append(MAXTEXT)
     return ["weft", *peers, *([STABLEHLO] if hardware.plugin else [])]
 
 
@@ -44,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--accelerator", action="store_true", help="run on one GPU or TPU, whichever is present")
     parser.add_argument("--cpu-plugin", action="store_true", help="let XLA's CPU plugin stand in for the accelerator")
     parser.add_argument("--workloads", nargs="+", choices=sorted(path.stem for path in FOLDER.glob("*.yml")))
-    parser.add_argument("--contenders", nargs="+", choices=["weft", *PEERS, STABLEHLO])
+    parser.add_argument("--contenders", nargs="+", choices=["weft", *PEERS, MAXTEXT, STABLEHLO])
     parser.add_argument("--rounds", type=positive, default=3, help="times each contender runs (default: 3)")
     parser.add_argument("--steps", type=positive, help="timed steps, after one to warm up (CPU: 3, accelerator: 20)")
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], help="of activations (CPU: float32, else bfloat16)")
@@ -81,11 +85,13 @@ def peer_environment(python: Path, hardware: Hardware, caches: Path) -> dict[str
 
 
 def run_peer(name: str, workload: Workload, args: argparse.Namespace, caches: Path) -> Measurement:
-    framework, mode = PEERS[name]
+    framework, mode = PEERS.get(name, (MAXTEXT, "compiled"))
     python = python_for(framework, args.hardware)
     steps = args.steps + 1
     arguments = [workload.path.stem, args.dtype, args.hardware.kind, str(steps), mode]
     command = [str(python), str(BENCH / f"peer_{framework}.py"), *arguments]
+    if name == MAXTEXT:
+        command = ["unshare", "--map-root-user", "--net", "env", "DECOUPLE_GCLOUD=TRUE", *command]
     return measure(command, peer_environment(python, args.hardware, caches), steps)
 
 
@@ -102,7 +108,7 @@ def run_stablehlo(workload: Workload, args: argparse.Namespace, caches: Path) ->
 
 
 def run_contender(name: str, workload: Workload, args: argparse.Namespace, caches: Path) -> Measurement:
-    if name in PEERS:
+    if name in (*PEERS, MAXTEXT):
         return run_peer(name, workload, args, caches)
     return (run_weft if name == "weft" else run_stablehlo)(workload, args, caches)
 

@@ -42,6 +42,8 @@ TEST(ThreadPool, CutsRangesByTheGrainAlone) {
   pool.ForRanges(10, 4, [&](int64_t begin, int64_t end, int) { ends[begin / 4] = end; });
   EXPECT_THAT(ends, ElementsAre(4, 8, 10));
   pool.ForRanges(0, 4, [](int64_t, int64_t, int) { ADD_FAILURE(); });
+  EXPECT_EQ(pool.tasks_run(), 3);
+  EXPECT_EQ(pool.places(), 4);
 }
 
 }  // namespace

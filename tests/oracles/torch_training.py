@@ -7,13 +7,15 @@ INPUT is a safetensors file of:
     eval/{inputs,targets,positions,segments,scored}     int32 [batches, rows, length]
     learning_rate                                       float32 [steps]
 
-OUTPUT is JSON: `loss`, for each step before its update, and `validation_loss`, over all scored tokens at the end.
+OUTPUT is JSON: `loss`, for each step before its update, `seconds`, which all steps took, and `validation_loss`,
+over all scored tokens at the end.
 The rest is as MaxText's defaults have it.
 """
 
 import argparse
 import json
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -45,18 +47,19 @@ def rotate(x: Tensor, positions: Tensor) -> Tensor:
     return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
 
 
-def attention(x: Tensor, weights: Tensors, positions: Tensor, visible: Tensor) -> Tensor:
+def attention(x: Tensor, weights: Tensors, positions: Tensor, visible: Tensor | None) -> Tensor:
     q, k, v = (torch.einsum("bse,ehd->bhsd", x, weights[f"{name}/kernel"]) for name in ("query", "key", "value"))
     # The query's weights hold the usual 1/sqrt(head size).
     mixed = functional.scaled_dot_product_attention(
-        rotate(q, positions), rotate(k, positions), v, attn_mask=visible, scale=1.0, enable_gqa=True
+        rotate(q, positions), rotate(k, positions), v, attn_mask=visible, is_causal=visible is None, scale=1.0, enable_gqa=True
     )
     return torch.einsum("bhsd,hde->bse", mixed, weights["out/kernel"])
 
 
 def summed_loss(params: Tensors, batch: Tensors) -> Tensor:
     segments = batch["segments"]
-    visible = (segments[:, None, :, None] == segments[:, None, None, :]).tril()
+    packed = bool((segments > 1).any())  # Otherwise no mask is needed, and attention is faster without.
+    visible = (segments[:, None, :, None] == segments[:, None, None, :]).tril() if packed else None
     table = params["token_embedder/embedding"]
     x = functional.embedding(batch["inputs"], table)
     for layer in unstack(under("decoder/layers/", params)):
@@ -100,8 +103,9 @@ def main() -> None:
     args = parser.parse_args()
     tensors = load_file(args.input)
     params = under("params/", tensors)
+    start = time.perf_counter()
     losses = train(params, unstack(under("train/", tensors)), tensors["learning_rate"].tolist())
-    result = {"loss": losses, "validation_loss": evaluate(params, under("eval/", tensors))}
+    result = {"loss": losses, "seconds": time.perf_counter() - start, "validation_loss": evaluate(params, under("eval/", tensors))}
     args.output.write_text(json.dumps(result) + "\n")
 
 

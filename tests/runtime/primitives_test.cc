@@ -12,6 +12,7 @@
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/narrow.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/source.h"
 
@@ -66,6 +67,63 @@ TEST(Matmul, MatchesAPlainLoopInEveryLayout) {
   }
 }
 
+// Whichever words an instruction set packs them in, sums of integers are exact.
+TEST(Matmul, OfIntegersIsExactInEveryLayout) {
+  const auto products = [](In t) {
+    const auto product = [&](int a, int b, const char* left, const char* right) {
+      return Emit<NarrowProductOp>({t[a], t[b]}, EinsumOp(left, right, "mn", {}), IntegerFormat(8), IntegerFormat(8));
+    };
+    return Tensors{product(0, 2, "mk", "kn"), product(1, 2, "km", "kn"), product(0, 3, "mk", "nk"),
+                   product(1, 3, "km", "nk")};
+  };
+  const auto integers = [](Shape shape, uint64_t seed) {
+    const Array ids = Ids(shape, seed, 255);
+    return Tabulate(kBF16, std::move(shape), [&](int64_t i) { return ids.At(i) - 127; });
+  };
+  for (const Shape& size : {Shape{1, 1, 1}, {7, 67, 34}, {53, 17, 3203}, {1063, 5, 17}, {13, 600, 71}}) {
+    const Array a = integers({size[0], size[2]}, 1);
+    const Array b = integers({size[2], size[1]}, 2);
+    const Array expected = PlainProduct(a, b, Tabulate(kF32, {size[0], size[1]}, [](int64_t) { return 0; }));
+    ForEachInstructionSet([&] {
+      for (const Array& product : Compute({a, Transposed(a), b, Transposed(b)}, products, 3)) {
+        EXPECT_TRUE(SameBits(product, expected)) << testing::PrintToString(size);
+      }
+    });
+  }
+  // The longest sum that int32 holds, and one that would overflow it.
+  for (const int64_t depth : {133'144, 140'000}) {
+    const Array a = Tabulate(kBF16, {1, depth}, [](int64_t) { return 127; });
+    ForEachInstructionSet([&] {
+      const Arrays sums = Compute({a, Transposed(a), Transposed(a), a}, products);
+      EXPECT_NEAR(sums[0].At(0) / (127 * 127), static_cast<double>(depth), depth < 140'000 ? 0.01 : 1000);
+    });
+  }
+}
+
+TEST(Reduce, MatchesAPlainLoopAlongEachAxis) {
+  for (const DType dtype : {kF32, kBF16, kF16}) {
+    const Array x = Normal({37, 131}, 1).As(dtype);
+    const Array rows = Transposed(x);
+    const auto down = [&](const auto& add, double first) {
+      return Tabulate(dtype, {131}, [&](int64_t column) {
+        double result = first;
+        for (int64_t i = 0; i < 37; ++i) result = add(result, x.At(i * 131 + column));
+        return result;
+      });
+    };
+    const Arrays expected{down(std::plus(), 0), down([](double a, double b) { return std::max(a, b); }, -9),
+                          down([](double a, double b) { return std::max(a, std::abs(b)); }, 0)};
+    ForEachInstructionSet([&] {
+      for (const int axis : {0, 1}) {
+        const Arrays results = Compute(
+            {axis == 0 ? x : rows},
+            [&](In t) { return Tensors{Sum(t[0], axis), MaxOver(t[0], axis), MaxOver(Abs(t[0]), axis)}; }, 3);
+        for (size_t i = 0; i < results.size(); ++i) EXPECT_EQ(Values(results[i]), Values(expected[i])) << axis << i;
+      }
+    });
+  }
+}
+
 TEST(Fusion, ChangesNoBits) {
   for (const DType dtype : {kF32, kBF16}) {
     const Arrays arguments{Normal({19, 900}, 1).As(dtype), Normal({900, 70}, 2), Normal({19, 70}, 3).As(dtype)};
@@ -97,11 +155,13 @@ TEST(Elementwise, FunctionsAreAccurateOverTheirRange) {
 TEST(Elementwise, ExtremesSaturateAndNanSpreads) {
   const Array x = Array::Floats({3}, std::vector{-1e4F, 1e4F, std::numeric_limits<float>::quiet_NaN()});
   ForEachInstructionSet([&] {
-    const Arrays y = Compute({x}, [](In t) { return Tensors{Exp(t[0]), Tanh(t[0]), Max(t[0], 0), MaxOver(t[0], 0)}; });
+    const Arrays y = Compute({x}, [](In t) { return Tensors{Exp(t[0]), Tanh(t[0]), Max(t[0], 0), MaxOver(t[0], 0), Clamp(t[0], 2), MaxOver(Abs(t[0]), 0)}; });
     EXPECT_THAT(Values(y[0]), ElementsAre(0, std::numeric_limits<double>::infinity(), testing::IsNan()));
     EXPECT_THAT(Values(y[1]), ElementsAre(-1, 1, testing::IsNan()));
     EXPECT_THAT(Values(y[2]), ElementsAre(0, 1e4, testing::IsNan()));
     EXPECT_THAT(Values(y[3]), ElementsAre(testing::IsNan()));
+    EXPECT_THAT(Values(y[4]), ElementsAre(-2, 2, testing::IsNan()));
+    EXPECT_THAT(Values(y[5]), ElementsAre(testing::IsNan()));
   });
 }
 

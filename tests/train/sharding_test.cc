@@ -112,8 +112,9 @@ TEST(Sharding, EachStrategyThroughPjrt) {
 TEST(Sharding, TheSpeedrunWithItsCurriculum) {
   for (Case c : EachStrategy()) {
     c.model +=
-        " decoder_block=speedrun base_num_decoder_layers=8 value_embeddings=true use_qk_norm=true "
-        "mlp_activations=[squared_relu] target_length_schedule=[8,32] window_warmup_start=3 steps=6 "
+        " decoder_block=speedrun base_num_decoder_layers=8 value_embeddings=true bigram_embeddings=96 "
+        "use_qk_norm=true mlp_activations=[squared_relu] "
+        "target_length_schedule=[8,32] window_warmup_start=3 steps=6 "
         "normalization_layer_epsilon=1";  // Or norms would undo the gains, whose gradients would be mostly rounding.
     if (c.mesh.starts_with("ici_pipeline")) {
       EXPECT_THAT([&] { Strategy{MeshConfig(c.devices, Words(c.mesh + " " + c.model))}; },

@@ -96,21 +96,48 @@ TEST_F(Speedrun, TheFirstWeightsAreDrawnAsTheScripts) {
   }
 }
 
-TEST_F(Speedrun, TheCacheGivesTheLogitsOfTheFullPassWithValueEmbeddings) {
-  const Array tokens = Ids({1, 20}, 1, 64);
-  NamedArrays weights = Recorded("after/");
-  const Array plain = DocumentLogits(config_, weights, tokens);
-  config_.value_embeddings = true;
-  weights.merge(RandomWeights(config_));
-  const Array full = DocumentLogits(config_, weights, tokens);
+void ExpectTheCacheGives(const Array& full, const Config& config, const NamedArrays& weights, const Array& tokens) {
   const auto backend = MakeCpuBackend(1);
-  Decoder decoder(config_, weights, *backend, tokens.count());
+  Decoder decoder(config, weights, *backend, tokens.count());
   int64_t fed = 0;
   for (const int64_t count : {12, 1, 6, 1}) {
     const Array logits = Array::Floats({64}, decoder.Feed(tokens.ints().subspan(fed, count)));
     fed += count;
     EXPECT_TRUE(Close(logits, Array::Floats({64}, full.floats().subspan((fed - 1) * 64, 64)), 1e-5)) << fed;
   }
+}
+
+TEST_F(Speedrun, TheCacheGivesTheLogitsOfTheFullPassWithBigrams) {
+  const Array tokens = Ids({1, 20}, 1, 64);
+  NamedArrays weights = Recorded("after/");
+  const Array plain = DocumentLogits(config_, weights, tokens);
+  config_.bigram_embeddings = 101;
+  weights.merge(RandomWeights(config_));
+  EXPECT_TRUE(Close(DocumentLogits(config_, weights, tokens), plain, 1e-6));  // The table starts as zeros.
+  weights.at("decoder/bigram_embedder/embedding") = Normal({101, config_.emb_dim}, 2);
+  const Array full = DocumentLogits(config_, weights, tokens);
+  EXPECT_FALSE(Close(full, plain, 1e-3));
+  ExpectTheCacheGives(full, config_, weights, tokens);
+}
+
+TEST(Bigrams, DoNotCrossDocuments) {
+  const Arrays row{Array::Ints({1, 5}, std::vector{0, 1, 0, 1, 2}), Array::Ints({1, 5}, std::vector{1, 1, 2, 2, 2}),
+                   Array::Ints({1, 5}, std::vector{10, 11, 12, 13, 14})};
+  const Arrays results = ComputeWith({}, row, [](Variables& variables, const Tensors& t) {
+    Pass pass = Pass::OverPackedRows(t[0], t[1]);
+    pass.tokens = t[2];
+    return Tensors{pass.PreviousTokens(Scope(variables))};
+  });
+  EXPECT_THAT(Values(results[0]), testing::ElementsAre(-1, 10, -1, 12, 13));
+}
+
+TEST_F(Speedrun, TheCacheGivesTheLogitsOfTheFullPassWithValueEmbeddings) {
+  const Array tokens = Ids({1, 20}, 1, 64);
+  NamedArrays weights = Recorded("after/");
+  const Array plain = DocumentLogits(config_, weights, tokens);
+  config_.value_embeddings = true;
+  weights.merge(RandomWeights(config_));
+  ExpectTheCacheGives(DocumentLogits(config_, weights, tokens), config_, weights, tokens);
 
   // Each half reads them, and they are all that was added.
   for (const std::string half : {"down", "up"}) {

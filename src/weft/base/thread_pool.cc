@@ -57,6 +57,8 @@ void ThreadPool::Run(int64_t tasks, const void* body, Call call) {
   body_ = body;
   call_ = call;
   tasks_ = tasks;
+  tasks_run_ += tasks;
+  places_ += (tasks + threads() - 1) / threads() * threads();
   next_task_.store(0, std::memory_order_relaxed);
   if (tasks > 1) {
     busy_ = static_cast<uint32_t>(workers_.size());

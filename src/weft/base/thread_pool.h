@@ -20,6 +20,10 @@ class ThreadPool {
 
   int threads() const { return static_cast<int>(workers_.size()) + 1; }
 
+  // Of all loops so far: their tasks, and how many they could have run in as many turns of every thread.
+  int64_t tasks_run() const { return tasks_run_; }
+  int64_t places() const { return places_; }
+
   // Calls body(task, thread) for each task in [0, tasks). The body must not throw, or use the pool itself.
   template <class Body>
   void For(int64_t tasks, const Body& body) {
@@ -44,7 +48,7 @@ class ThreadPool {
 
   const void* body_ = nullptr;
   Call call_ = nullptr;  // Null tells the workers to leave.
-  int64_t tasks_ = 0;
+  int64_t tasks_ = 0, tasks_run_ = 0, places_ = 0;
   alignas(64) std::atomic<int64_t> next_task_{0};
   alignas(64) std::atomic<uint32_t> round_{0};
   alignas(64) std::atomic<uint32_t> busy_{0};

@@ -23,9 +23,17 @@ Parts SpeedrunParts(const Config& c) {
   return parts;
 }
 
+// A vector for each token and the one before it. Pairs share the table's rows by a hash.
+Tensor Bigrams(const Scope& scope, const Config& c, const Pass& pass) {
+  const std::vector<Dim> dims{{axes::kVocab, c.bigram_embeddings}, {axes::kEmbedVocab, c.emb_dim}};
+  const Tensor hash = Remainder(Hash(pass.PreviousTokens(scope), pass.tokens), static_cast<double>(c.bigram_embeddings));
+  return Take(scope.Weight("embedding", dims, Initializer::Constant(0)), Max(hash, -hash));
+}
+
 Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass& whole, const Tensor& input) {
   const Pass pass = Narrowed(whole, c).Rotating(RotaryOf(c));
-  const Tensor embedded = Norm(decoder, input, p.norm);
+  Tensor embedded = Norm(decoder, input, p.norm);
+  if (c.bigram_embeddings > 0) embedded = embedded + Cast(Bigrams(decoder / "bigram_embedder", c, pass), input.dtype());
   const Type values{input.dtype(), {input.size(0), input.size(1), c.num_kv_heads, c.head_dim}, axes::PerHead()};
 
   // `first` gives the first layer's values from this layer's. `by_token` are the value embeddings, if there are any.
@@ -68,7 +76,7 @@ Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass&
 
 Family SpeedrunFamily() {
   return {.block = "speedrun",
-          .keys = fmt::format("{}|use_qk_norm|query_pre_attn_scalar|value_embeddings", kAttentionTypeKeys),
+          .keys = fmt::format("{}|use_qk_norm|query_pre_attn_scalar|value_embeddings|bigram_embeddings", kAttentionTypeKeys),
           .caps_any_head = true,
           .parts = SpeedrunParts,
           .layers = Layers};

@@ -8,12 +8,16 @@
 #include "weft/nn/axes.h"
 
 namespace weft {
+namespace {
+
+// Each row moved one place on, with its first element repeated.
+Tensor Before(const Tensor& rows) { return Slice(Concat({Slice(rows, 1, 0, 1), rows}, 1), 1, 0, rows.size(1)); }
+
+}  // namespace
 
 Pass Pass::OverPackedRows(const Tensor& positions, const Tensor& segments, Remat remat) {
-  const int64_t length = segments.size(1);
   const Tensor index = Iota(segments.shape(), 1);
-  const Tensor previous = Slice(Concat({Slice(segments, 1, 0, 1), segments}, 1), 1, 0, length);
-  const Tensor first = RunningMax(Select(Equal(segments, previous), 0, index), 1);
+  const Tensor first = RunningMax(Select(Equal(segments, Before(segments)), 0, index), 1);
   return {.positions = positions.WithAxes(axes::Tokens()),
           .keys = {first.WithAxes(axes::Tokens()), (index + 1).WithAxes(axes::Tokens())},
           .causal = true,
@@ -77,6 +81,14 @@ Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, Att
   options.causal = causal;
   options.window = causal ? window : 0;
   return Attention(q.Named("query_proj"), all_k, all_v, keys, options);
+}
+
+Tensor Pass::PreviousTokens(const Scope& scope) const {
+  const int64_t length = tokens.size(1);
+  if (!cache_start) return Select(positions, Before(tokens), -1).WithAxes(axes::Tokens());
+  const Tensor history = scope.Update({kI32, {tokens.size(0), cache_capacity + 1}},
+                                      [&](const Tensor& all) { return UpdateSlice(all, tokens, cache_start + 1, 1); });
+  return Select(positions, DynamicSlice(history, cache_start, length, 1), -1);
 }
 
 Tensor Pass::Dropout(const Scope& scope, const Tensor& x) const {

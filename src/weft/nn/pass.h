@@ -24,6 +24,9 @@ struct Pass {
   // Attention over the keys that each token sees, with q and k rotated. With a cache, k and v join it first.
   Tensor Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, AttentionOptions options) const;
 
+  // For each token the one before it, or -1 at the start of a document.
+  Tensor PreviousTokens(const Scope& scope) const;
+
   // Drops features of x [batch, length, features], with one mask along a row. A scope has one mask.
   Tensor Dropout(const Scope& scope, const Tensor& x) const;
 

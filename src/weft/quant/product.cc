@@ -26,11 +26,9 @@ struct Term {
   Tensor bound;         // The magnitude at which they were clipped.
 };
 
-Tensor Magnitude(const Tensor& x) { return Max(x, -x); }
-
 // The largest magnitude over the dimensions whose letters are not kept.
 Tensor Largest(const Term& x, std::string_view kept) {
-  Tensor largest = Magnitude(x.values);
+  Tensor largest = Abs(x.values);
   for (int d = largest.rank() - 1; d >= 0; --d) {
     if (kept.find(x.letters[d]) == kept.npos) largest = MaxOver(largest, d);
   }
@@ -55,7 +53,7 @@ Tensor LargestInBlock(const Term& x, std::string_view kept, const Rounding& roun
   Shape blocks(shape.begin(), shape.begin() + static_cast<int>(begin));
   blocks.insert(blocks.end(), {count_from(begin) / block, block});
   blocks.insert(blocks.end(), shape.begin() + static_cast<int>(end), shape.end());
-  const Tensor largest = MaxOver(Reshape(Magnitude(x.values), blocks), static_cast<int>(begin) + 1);
+  const Tensor largest = MaxOver(Abs(Reshape(x.values, blocks)), static_cast<int>(begin) + 1);
   return Reshape(Broadcast(Cast(largest, kF32), blocks), shape);
 }
 
@@ -146,7 +144,7 @@ Tensor GradientOf(const Factor& own, const Factor& other, Term gradient, const R
   }
   Tensor result = Multiply(Quantize(gradient, kept, rounding, given), partner, kept, own.plain.values.type());
   if (!scheme.clips_gradients || (own.rounding.span != Span::kFixed && own.rounding.range >= 1)) return result;
-  return Select(Less(own.rounded.bound, Cast(Magnitude(own.plain.values), kF32)), 0, result);
+  return Select(Less(own.rounded.bound, Cast(Abs(own.plain.values), kF32)), 0, result);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ struct OpTime {
   int64_t calls = 0;
   double seconds = 0;
   double flops = 0;
+  int64_t tasks = 0, places = 0;  // As ThreadPool counts them.
 };
 
 }  // namespace weft

@@ -185,6 +185,7 @@ class Printer {
       case Math::kTanh: return plain("tanh");
       case Math::kSigmoid: return plain("logistic");
       case Math::kErf: return AddMany("chlo.erf", in, {text})[0];
+      case Math::kAbs: return plain("abs");
       case Math::kRound: return plain("round_nearest_even");
       case Math::kBinade: return Binade(in[0], type);
       case Math::kSin: return plain("sine");
@@ -195,6 +196,7 @@ class Printer {
       case Math::kDiv: break;
       case Math::kPow: return plain("power");
       case Math::kMax: return plain("maximum");
+      case Math::kClamp: return Add("clamp", {Add("negate", {in[1]}, text), in[0], in[1]}, text);
       case Math::kLess: return Convert(Compare("LT", in, type.shape), type);
       case Math::kEqual: return Convert(Compare("EQ", in, type.shape), type);
       case Math::kHash: return Scramble(Add("xor", {Scramble(in[0], type), in[1]}, text), type);

@@ -27,11 +27,11 @@ std::string Quoted(const MeshAxes& axes) {
 Pieces StateArray::Gather(const Mesh& mesh, const Devices& devices, const std::vector<Array>& shards) const {
   const Group replicas = role == Role::kOfEachReplica ? mesh.GroupOf({kDilocoAxis}) : Group();
   Pieces pieces{type.dtype, type.shape};
-  pieces.shape[0] *= replicas.size();
+  if (replicas.size() > 1) pieces.shape[0] *= replicas.size();
   for (size_t i = 0; i < shards.size(); ++i) {
     const int device = devices.local[i];
     for (Piece& piece : PiecesOf(mesh, replicas.Member(device, 0), shards[i], sharding)) {
-      piece.offset[0] += replicas.IndexOf(device) * type.shape[0];
+      if (replicas.size() > 1) piece.offset[0] += replicas.IndexOf(device) * type.shape[0];
       pieces.local.push_back(std::move(piece));
     }
   }

@@ -50,12 +50,13 @@ void LogProfile(std::vector<OpTime> times, int64_t steps) {
   std::ranges::sort(times, std::greater(), &OpTime::seconds);
   double total = 0;
   for (const OpTime& time : times) total += time.seconds;
-  Log("Time by operation, for one step (the mean of {}). Products are rows x columns x depth.", steps);
-  Log("{:<36}{:>8}{:>11}{:>8}{:>10}", "operation", "calls", "ms", "share", "GFLOP/s");
+  Log("Time by operation, for one step (the mean of {}). Products are rows x columns x depth. threads is the share of them that had a task.", steps);
+  Log("{:<36}{:>8}{:>11}{:>8}{:>10}{:>9}", "operation", "calls", "ms", "share", "GFLOP/s", "threads");
   for (const OpTime& time : times) {
-    Log("{:<36}{:>8}{:>11.2f}{:>7.1f}%{:>10}", time.label, time.calls / steps,
+    Log("{:<36}{:>8}{:>11.2f}{:>7.1f}%{:>10}{:>9}", time.label, time.calls / steps,
         1e3 * time.seconds / static_cast<double>(steps), 100 * time.seconds / total,
-        time.flops > 0 ? fmt::format("{:.0f}", time.flops / time.seconds / 1e9) : "");
+        time.flops > 0 ? fmt::format("{:.0f}", time.flops / time.seconds / 1e9) : "",
+        time.places > 0 ? fmt::format("{}%", 100 * time.tasks / time.places) : "");
   }
 }
 

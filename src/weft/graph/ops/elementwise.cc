@@ -49,8 +49,8 @@ Tensor Compute(Math math, const std::vector<Operand>& operands) {
 
 std::string_view ElementwiseOp::Name() const {
   static constexpr std::array kNames{"cast",   "exp",    "log", "sqrt", "tanh",  "sigmoid",  "erf",
-                                     "round",  "binade", "sin", "cos",  "add",   "subtract", "multiply",
-                                     "divide", "pow",    "max", "less", "equal", "hash",     "select"};
+                                     "abs", "round",  "binade", "sin", "cos",  "add",   "subtract", "multiply",
+                                     "divide", "pow",    "max", "clamp", "less", "equal", "hash",     "select"};
   return kNames[static_cast<size_t>(math)];
 }
 
@@ -62,7 +62,7 @@ Types ElementwiseOp::Infer(const Tensors& inputs) const {
     Require(input.dtype == dtype && input.shape == type.shape, "{} does not go with {}", input, type);
     if (type.axes.empty()) type.axes = input.axes;
   }
-  const bool needs_float = (math >= kExp && math <= kCos) || math == kPow;
+  const bool needs_float = (math >= kExp && math <= kCos) || math == kPow || math == kClamp;
   Require(!needs_float || IsFloat(type.dtype), "expected floating point, got {}", type);
   Require(math != kHash || type.dtype == kI32, "expected integers, got {}", type);
   if (math == kCast) return {type.As(cast_to)};
@@ -89,6 +89,8 @@ Tensors ElementwiseOp::Vjp(const Backward& b) const {
       return {dy * y * (1 - y)};
     case kErf:
       return {dy * (2 * std::numbers::inv_sqrtpi) * Exp(-x * x)};
+    case kAbs:
+      return {Select(Less(x, 0), -dy, dy)};
     case kSin:
       return {dy * Cos(x)};
     case kCos:
@@ -105,6 +107,8 @@ Tensors ElementwiseOp::Vjp(const Backward& b) const {
       return {dy * other * Pow(x, other - 1), dy * y * Ln(x)};
     case kMax:
       return {Select(Less(other, x), dy, 0), Select(Less(other, x), 0, dy)};
+    case kClamp:  // The bound is a constant.
+      return {Select(Equal(x, y), dy, 0)};
     case kSelect:
       return {Tensor(), Select(x, dy, 0), Select(x, 0, dy)};
     case kRound:
@@ -124,6 +128,7 @@ Tensor Sqrt(const Tensor& x) { return Compute(kSqrt, {x}); }
 Tensor Tanh(const Tensor& x) { return Compute(kTanh, {x}); }
 Tensor Sigmoid(const Tensor& x) { return Compute(kSigmoid, {x}); }
 Tensor Erf(const Tensor& x) { return Compute(kErf, {x}); }
+Tensor Abs(const Tensor& x) { return Compute(kAbs, {x}); }
 Tensor Round(const Tensor& x) { return Compute(kRound, {x}); }
 Tensor Binade(const Tensor& x) { return Compute(kBinade, {x}); }
 Tensor Sin(const Tensor& x) { return Compute(kSin, {x}); }
@@ -137,6 +142,7 @@ Tensor operator-(const Tensor& x) { return -1 * x; }
 Tensor Pow(const Operand& base, const Operand& exponent) { return Compute(kPow, {base, exponent}); }
 Tensor Max(const Operand& a, const Operand& b) { return Compute(kMax, {a, b}); }
 Tensor Min(const Operand& a, const Operand& b) { return Select(Less(a, b), a, b); }
+Tensor Clamp(const Tensor& x, double bound) { return Compute(kClamp, {x, bound}); }
 Tensor Remainder(const Operand& a, const Operand& b) { return a - a / b * b; }
 Tensor Less(const Operand& a, const Operand& b) { return Compute(kLess, {a, b}); }
 Tensor Equal(const Operand& a, const Operand& b) { return Compute(kEqual, {a, b}); }

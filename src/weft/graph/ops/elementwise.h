@@ -8,9 +8,9 @@ namespace weft {
 
 // clang-format off
 enum class Math : uint8_t {
-  kCast, kExp, kLog, kSqrt, kTanh, kSigmoid, kErf, kRound, kBinade, kSin, kCos,  // One operand.
-  kAdd, kSub, kMul, kDiv, kPow, kMax, kLess, kEqual, kHash,                      // Two.
-  kSelect,                                                                       // Three.
+  kCast, kExp, kLog, kSqrt, kTanh, kSigmoid, kErf, kAbs, kRound, kBinade, kSin, kCos,  // One operand.
+  kAdd, kSub, kMul, kDiv, kPow, kMax, kClamp, kLess, kEqual, kHash,                    // Two.
+  kSelect,                                                                             // Three.
 };
 // clang-format on
 
@@ -38,6 +38,7 @@ Tensor Sqrt(const Tensor& x);
 Tensor Tanh(const Tensor& x);
 Tensor Sigmoid(const Tensor& x);
 Tensor Erf(const Tensor& x);
+Tensor Abs(const Tensor& x);
 Tensor Round(const Tensor& x);   // To the nearest integer, ties to even.
 Tensor Binade(const Tensor& x);  // The largest power of two up to |x|; 0 below float32's normal numbers.
 Tensor Sin(const Tensor& x);
@@ -51,6 +52,7 @@ Tensor operator-(const Tensor& x);
 Tensor Pow(const Operand& base, const Operand& exponent);
 Tensor Max(const Operand& a, const Operand& b);
 Tensor Min(const Operand& a, const Operand& b);
+Tensor Clamp(const Tensor& x, double bound);  // To [-bound, bound]. A NaN stays a NaN.
 Tensor Remainder(const Operand& a, const Operand& b);  // Of integers.
 Tensor Less(const Operand& a, const Operand& b);
 Tensor Equal(const Operand& a, const Operand& b);

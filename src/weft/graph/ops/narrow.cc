@@ -7,7 +7,7 @@
 namespace weft {
 
 Tensor Nearest(const NumberFormat& format, const Tensor& x) {
-  const Tensor bounded = Min(format.largest, Max(x, -format.largest));
+  const Tensor bounded = Clamp(x, format.largest);
   if (format.is_integer()) return Round(bounded);
   const Tensor spacing = Max(Binade(bounded), format.smallest_normal) * std::ldexp(1, -format.fraction_bits);
   return Round(bounded / spacing) * spacing;

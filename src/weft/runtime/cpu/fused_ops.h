@@ -3,8 +3,9 @@
 #include <array>
 
 #include "weft/graph/ops/elementwise.h"
+#include "weft/graph/ops/reduce.h"
 
-// The two ops into which the CPU gathers the graph's primitives. Each gives the bits that its parts give apart, so
+// The ops into which the CPU gathers the graph's primitives. Each gives the bits that its parts give apart, so
 // what happens to be fused (which remat changes) never shows in a result.
 namespace weft::cpu {
 
@@ -43,6 +44,14 @@ struct MatmulOp final : Op {
   DType operands = kF32, dtype = kF32;
   bool integers = false;  // The operands hold int8, and are summed in int32.
   Type type;
+};
+
+// The largest magnitude along an axis, which scales a quantized operand.
+struct LargestOp final : Op {
+  explicit LargestOp(ReduceOp max) : max(std::move(max)) {}
+  std::string_view Name() const override { return "largest"; }
+  Types Infer(const Tensors& inputs) const override { return max.Infer(inputs); }
+  ReduceOp max;
 };
 
 // The longest sum of products of int8 that int32 always holds.

@@ -33,6 +33,7 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(DeviceIdOp), DeviceIdKernel},
       {typeid(DynamicSliceOp), DynamicSliceKernel},
       {typeid(FoldOp), FoldKernel},
+      {typeid(LargestOp), ReduceKernel},
       {typeid(LiteralOp), LiteralKernel},
       {typeid(MapOp), MapKernel},
       {typeid(MatmulOp), MatmulKernel},

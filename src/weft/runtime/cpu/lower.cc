@@ -53,11 +53,14 @@ Tensor MakeExchanges(const Node& node, const Tensors& inputs, const std::vector<
   return collective != nullptr ? LowerCollective(*collective, inputs[0]) : Tensor();
 }
 
-// Moves a cast or an addition into the op that makes or reads its operand.
+// Moves a cast, a magnitude or an addition into the op that makes or reads its operand.
 Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& sole_use) {
   if (const auto* matmul = node.As<MatmulOp>()) {
     const bool narrow = matmul->operands != matmul->dtype;  // Its operands are made for it, and best kept small.
     return narrow ? Tensor() : Rebuild(node, {Uncast(inputs[0]), Uncast(inputs[1])})[0];
+  }
+  if (const auto* op = node.As<ReduceOp>(); op && op->reduction == Reduction::kMax && Is(inputs[0].node(), Math::kAbs)) {
+    return Emit<LargestOp>(inputs[0].node().inputs, *op);
   }
   const bool is_add = Is(node, Math::kAdd);
   if (!is_add && !(Is(node, Math::kCast) && node.types[0].dtype == kF32)) return {};

@@ -10,7 +10,7 @@ Program::Program(const Function& lowered, const std::vector<Donation>& donations
     : schedule_(MakeSchedule(lowered, donations, threads)),
       parameter_count_(lowered.parameters.size()),
       externals_(parameter_count_ + lowered.results.size()),
-      seconds_(schedule_.steps.size()) {
+      spent_(schedule_.steps.size()) {
   std::vector<Lifetime> blocks;
   for (const auto& buffer : schedule_.buffers) blocks.push_back(buffer.external < 0 ? buffer.life : Lifetime());
   plan_ = PlanMemory(blocks);
@@ -28,10 +28,15 @@ void Program::Run(std::byte* arena, ThreadPool& pool, Peers* peers) {
     for (const int buffer : step.in) operands_.push_back(address(buffer));
     for (const int buffer : step.out) operands_.push_back(address(buffer));
     const std::span operands(operands_);
+    OpTime& spent = spent_[i];
+    spent.tasks -= pool.tasks_run();
+    spent.places -= pool.places();
     const auto start = std::chrono::steady_clock::now();
     step.kernel.run(
         {operands.first(step.in.size()), operands.subspan(step.in.size()), address(step.workspace), pool, peers});
-    seconds_[i] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    spent.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    spent.tasks += pool.tasks_run();
+    spent.places += pool.places();
   }
   ++runs_;
 }
@@ -40,10 +45,10 @@ std::vector<OpTime> Program::Profile() const {
   std::map<std::string, OpTime> totals;
   for (size_t i = 0; i < schedule_.steps.size(); ++i) {
     const Schedule::Step& step = schedule_.steps[i];
-    const OpTime own{step.label, runs_, seconds_[i], step.kernel.flops * static_cast<double>(runs_)};
+    const OpTime own{step.label, runs_, spent_[i].seconds, step.kernel.flops * static_cast<double>(runs_), spent_[i].tasks, spent_[i].places};
     for (const OpTime& time : step.kernel.profile ? step.kernel.profile() : std::vector{own}) {
       OpTime& total = totals[time.label];
-      total = {time.label, total.calls + time.calls, total.seconds + time.seconds, total.flops + time.flops};
+      total = {time.label, total.calls + time.calls, total.seconds + time.seconds, total.flops + time.flops, total.tasks + time.tasks, total.places + time.places};
     }
   }
   std::vector<OpTime> times;

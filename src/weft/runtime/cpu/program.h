@@ -23,7 +23,7 @@ class Program {
   MemoryPlan plan_;
   size_t parameter_count_;
   std::vector<std::byte*> externals_, operands_;
-  std::vector<double> seconds_;
+  std::vector<OpTime> spent_;
   int64_t runs_ = 0;
 };
 

@@ -298,7 +298,7 @@ Kernel AttentionGradientKernel(const Node& node, int threads) {
     l.pool.For(heads * shares, [&](int64_t task, int thread) HWY_ATTR {
       float* dk = partial + task * 2 * sums;
       std::fill_n(dk, 2 * sums, 0.0F);
-      for (int64_t block = task % shares; block < g.blocks; block += shares) {
+      for (int64_t block = g.blocks - 1 - task % shares; block >= 0; block -= shares) {  // The longest shares first.
         QueryBlock(g, l, task / shares, block, Floats(l.workspace) + thread * scratch).Backward(dk, dk + sums);
       }
     });

@@ -60,8 +60,10 @@ void Fetch(const Instruction& instruction, const Walk& walk, const Launch& l, in
     run = std::min(count - done, walk.sizes[0] - (begin + done) % walk.sizes[0]);
     const int64_t position = walk.Position(begin + done);
     if (instruction.kind == Kind::kIndex) {
-      for (int64_t i = 0; i < run; ++i)
-        to[done + i] = std::bit_cast<float>(static_cast<int32_t>(position + i * stride));
+      const I steps = hn::Iota(kInt, 0) * hn::Set(kInt, static_cast<int32_t>(stride));
+      ForVectors(run, [&](int64_t i, int64_t n) HWY_ATTR {
+        Write(hn::BitCast(kFloat, steps + hn::Set(kInt, static_cast<int32_t>(position + i * stride))), to + done + i, n);
+      });
       continue;
     }
     const Elements from = Elements(l.in[instruction.input], instruction.dtype) + position;
@@ -157,6 +159,8 @@ void ComputeFloats(Math math, DType to, const Operands r) {
       return r.EachVector([](V x, V) HWY_ATTR { return Logistic(x); });
     case kErf:
       return r.EachScalar([](float x, float) { return std::erf(x); });
+    case kAbs:
+      return r.EachVector([](V x, V) HWY_ATTR { return hn::Abs(x); });
     case kRound:
       return r.EachVector([](V x, V) HWY_ATTR { return hn::Round(x); });
     case kBinade:  // Infinity's bits are those of the exponent.
@@ -177,6 +181,8 @@ void ComputeFloats(Math math, DType to, const Operands r) {
       return r.EachScalar([](float x, float y) { return std::pow(x, y); });
     case kMax:  // A NaN must not hide behind a ReLU.
       return r.EachVector([](V x, V y) HWY_ATTR { return hn::IfThenElse(hn::Or(x > y, hn::IsNaN(x)), x, y); });
+    case kClamp:
+      return r.EachVector([](V x, V y) HWY_ATTR { return hn::IfThenElse(hn::Abs(x) > y, hn::CopySignToAbs(y, x), x); });
     case kLess:
       return r.EachVector([](V x, V y) HWY_ATTR { return OneIf(x < y); });
     case kEqual:
@@ -203,8 +209,15 @@ void RoundTile(DType dtype, float* tile, int64_t count) {
 
 // Whether the result may need more bits than its dtype has.
 bool NeedsRounding(const Instruction& instruction) {
-  const Math math = instruction.math;
-  return SizeOf(instruction.dtype) == 2 && math != kMax && math != kSelect && math != kRound && math != kBinade;
+  constexpr std::array kExact{kAbs, kBinade, kClamp, kMax, kRound, kSelect};
+  return SizeOf(instruction.dtype) == 2 && std::ranges::count(kExact, instruction.math) == 0;
+}
+
+// A cast between floats that widens, or that the store will round.
+bool KeepsWords(const MapOp& op, size_t i) {
+  const Instruction& cast = op.code[i];
+  return cast.math == kCast && IsFloat(op.code[cast.operands[0]].dtype) && IsFloat(cast.dtype) &&
+         (cast.dtype == kF32 || i + 1 == op.code.size());
 }
 
 void RunRange(const MapOp& op, const std::vector<Walk>& walks, const Launch& l, int64_t begin, int64_t end) {
@@ -230,6 +243,8 @@ void RunRange(const MapOp& op, const std::vector<Walk>& walks, const Launch& l, 
         registers[i] = Floats(l.in[instruction.input]) + walk.Position(at);
       } else if (instruction.kind != Kind::kMath) {
         Fetch(instruction, walk, l, at, count, tiles[i]);
+      } else if (KeepsWords(op, i)) {
+        registers[i] = registers[instruction.operands[0]];
       } else {
         if (i + 1 == size && whole_words) registers[i] = out.floats();
         const auto [a, b, c] = instruction.operands;

@@ -90,10 +90,12 @@ Kernel NormGradientKernel(const Node& node, int /*threads*/) {
         });
       }
     });
-    ForVectors(width, [&](int64_t i, int64_t n) HWY_ATTR {
-      V sum = hn::Zero(kFloat);
-      for (int64_t task = 0; task < tasks; ++task) sum += Read(Floats(l.workspace) + task * padded + i);
-      Write(sum, Elements(l.out[1], dtype) + i, n);
+    l.pool.ForRanges(width, RoundUp(RowsPerTask(tasks), kLanes), [&](int64_t begin, int64_t end, int) HWY_ATTR {
+      ForVectors(end - begin, [&](int64_t i, int64_t n) HWY_ATTR {
+        V sum = hn::Zero(kFloat);
+        for (int64_t task = 0; task < tasks; ++task) sum += Read(Floats(l.workspace) + task * padded + begin + i);
+        Write(sum, Elements(l.out[1], dtype) + (begin + i), n);
+      });
     });
   };
   return {run, tasks * padded * 4, {{0, 2}}};

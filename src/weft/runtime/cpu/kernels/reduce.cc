@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "weft/runtime/cpu/fused_ops.h"
 #include "weft/runtime/cpu/kernels/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -36,11 +37,12 @@ struct Total {
   hn::Vec<decltype(kDouble)> lower, upper;
 };
 
+template <bool kMagnitudes>
 struct Largest {
-  static constexpr float kNothing = -std::numeric_limits<float>::infinity();
+  static constexpr float kNothing = kMagnitudes ? 0 : -std::numeric_limits<float>::infinity();
   HWY_INLINE Largest() : top(Splat(kNothing)), nans(hn::Zero(kFloat)) {}
   HWY_INLINE void Add(V x) {
-    top = hn::Max(top, x);
+    top = hn::Max(top, kMagnitudes ? hn::Abs(x) : x);
     nans = hn::Or(nans, hn::VecFromMask(kFloat, hn::IsNaN(x)));
   }
   HWY_INLINE V Lanes() const { return hn::IfThenElse(hn::IsNaN(nans), hn::NaN(kFloat), top); }
@@ -57,7 +59,8 @@ struct Strip {
 };
 
 template <class Result>
-void ReduceFloats(const Strip s) {
+HWY_INLINE void ReduceAs(DType dtype, Strip s) {
+  s.from.dtype = dtype;
   if (s.stride == 1) {
     Result result;
     ForVectors(s.length,
@@ -69,6 +72,14 @@ void ReduceFloats(const Strip s) {
     ForVectors(s.width, [&](int64_t j, int64_t n) HWY_ATTR { results[j / kLanes].Add(Read(s.from + (i * s.stride + j), n)); });
   }
   ForVectors(s.width, [&](int64_t j, int64_t n) HWY_ATTR { Write(results[j / kLanes].Lanes(), s.to + j, n); });
+}
+
+// With the dtype a constant, the loops have no branches.
+template <class Result>
+void ReduceFloats(const Strip& s) {
+  if (s.from.dtype == kF32) return ReduceAs<Result>(kF32, s);
+  if (s.from.dtype == kBF16) return ReduceAs<Result>(kBF16, s);
+  ReduceAs<Result>(kF16, s);
 }
 
 void ReduceIntegers(Reduction reduction, const Strip& s) {
@@ -85,7 +96,9 @@ void ReduceIntegers(Reduction reduction, const Strip& s) {
 }  // namespace
 
 Kernel ReduceKernel(const Node& node, int threads) {
-  const ReduceOp& op = *node.As<ReduceOp>();
+  const auto* largest = node.As<LargestOp>();
+  const ReduceOp& op = largest != nullptr ? largest->max : *node.As<ReduceOp>();
+  const auto max = largest != nullptr ? ReduceFloats<Largest<true>> : ReduceFloats<Largest<false>>;
   const Type& type = node.inputs[0].type();
   const int64_t outer = Count(std::span(type.shape).first(op.axis));
   const int64_t length = type.shape[op.axis];
@@ -104,7 +117,7 @@ Kernel ReduceKernel(const Node& node, int threads) {
         if (type.dtype == kI32) {
           ReduceIntegers(op.reduction, strip);
         } else {
-          (op.reduction == Reduction::kSum ? ReduceFloats<Total> : ReduceFloats<Largest>)(strip);
+          (op.reduction == Reduction::kSum ? ReduceFloats<Total> : max)(strip);
         }
       }
     });
