@@ -100,6 +100,18 @@ TEST(Matmul, OfIntegersIsExactInEveryLayout) {
   }
 }
 
+// Many tasks share one packing of a, and here it takes more than one part.
+TEST(Matmul, SharedPackingChangesNoBits) {
+  const Arrays arguments{Normal({700, 2203}, 1).As(kBF16), Normal({700, 193}, 2), Normal({2203, 193}, 3).As(kBF16)};
+  const auto products = [](In t) {
+    const Tensor b = Cast(t[1], kBF16);
+    return Tensors{Einsum("km,kn->mn", t[0], b) + t[2], Einsum("mk,kn->mn", Transpose(t[0], {1, 0}), b)};
+  };
+  const Arrays alone = Compute(arguments, products, 1);
+  const Arrays shared = Compute(arguments, products, 96);
+  for (size_t i = 0; i < alone.size(); ++i) EXPECT_TRUE(SameBits(alone[i], shared[i]));
+}
+
 TEST(Reduce, MatchesAPlainLoopAlongEachAxis) {
   for (const DType dtype : {kF32, kBF16, kF16}) {
     const Array x = Normal({37, 131}, 1).As(dtype);

@@ -30,9 +30,10 @@ constexpr int64_t kMostRows = 1056;    // Of a task.
 constexpr int64_t kMostColumns = 512;  // Of a task.
 constexpr int64_t kChunkRows = 48;     // Of a, packed at a time.
 constexpr int64_t kPackedB = kMostDepth * kMostColumns;
-constexpr int64_t kStrip = (kMostDepth + 16) * kTileRows;
-constexpr int64_t kPackedA = kStrip + (kMostDepth + 1) * kChunkRows;
-constexpr int64_t kScratch = kPackedB + kPackedA + kMostRows * kMostColumns;
+constexpr int64_t kChunk = (kMostDepth + 1) * kChunkRows;
+constexpr int64_t StripSize(int64_t depth) { return (RoundUp(depth, kLanes) + kLanes) * kTileRows; }
+constexpr int64_t kScratch = kPackedB + kChunk + RoundUp(StripSize(kMostDepth), 16) + kMostRows * kMostColumns;
+constexpr int64_t kSharedA = 3 << 19;  // Before all threads' scratch.
 
 // Half of a core's L2 cache.
 int64_t CacheWords() {
@@ -54,30 +55,47 @@ void PackB(const Product& p, Word word, Elements from, int64_t depth, int64_t co
   });
 }
 
-// Points the tile at the strip of a that starts `i` rows into a block of `rows`, packing it unless it can be read where
-// it is. A transposed a is fetched kChunkRows at a time, which fills whole cache lines.
-void PrepareA(const Product& p, Elements from, int64_t i, int64_t rows, int64_t depth, float* scratch, Tile& tile) {
-  const Matrix& a = p.a;
-  const bool are_floats = tile.word == Word::kFloat && from.dtype == kF32 && p.round_operands == kF32;
-  const bool are_pairs = tile.word == Word::kBrainPair && from.dtype == kBF16 && (a.stride | depth) % 2 == 0;
-  tile.a_depth_stride = a.transposed ? kTileRows : 1;
-  if (!a.transposed && (are_floats || are_pairs)) {
-    tile.a = from.floats();
-    tile.a_row_stride = a.stride / NumbersIn(tile.word);
-    return;
+// How the tiles of one product read a.
+struct Plan {
+  Word word;
+  int64_t block_words;  // Of depth, between two packings of b.
+  bool packs_a;
+  float* shared_a = nullptr;  // All strips of a, if they were packed once for every task.
+
+  int64_t block_depth() const { return block_words * NumbersIn(word); }
+  int64_t StripsSize(const Product& p) const { return CeilDiv(p.k, block_depth()) * StripSize(block_words); }
+  float* SharedStrip(const Product& p, int64_t row, int64_t k) const {
+    return shared_a + row / kTileRows * StripsSize(p) + k / block_depth() * StripSize(block_words);
   }
-  float* const strip = scratch;
-  float* const chunk = strip + kStrip;
-  tile.a = strip;
-  tile.a_row_stride = a.transposed ? 1 : RoundUp(tile.depth, kLanes);
-  WithPacker(tile.word, p.round_operands, from, a.stride, kUnsignedZeros, [&](const auto& packer) HWY_ATTR {
-    if (!a.transposed) return packer.Lines(depth, tile.rows, strip);
-    if (i % kChunkRows == 0) packer.template Rows<kChunkRows>(depth, std::min(kChunkRows, rows - i), chunk);
+};
+
+Plan PlanFor(const Product& p) {
+  const Word word = p.integers ? kIntegerWord : (p.round_operands == kBF16 ? kBrainWord : Word::kFloat);
+  const int64_t words = CeilDiv(p.k, NumbersIn(word));
+  const DType stored = p.a.elements.dtype;
+  const bool are_floats = word == Word::kFloat && stored == kF32 && p.round_operands == kF32;
+  const bool are_pairs = word == Word::kBrainPair && stored == kBF16 && (p.a.stride | p.k) % 2 == 0;
+  return {word, words <= kMostDepth ? words : RoundUp(CeilDiv(words, CeilDiv(words, kUsualDepth)), kLanes),
+          p.a.transposed || !(are_floats || are_pairs)};
+}
+
+struct Block {
+  int64_t row, rows, column, columns;
+};
+
+// Packs the strip of a that starts `i` rows into the block. Strips must come in order: a transposed a is fetched
+// kChunkRows at a time, which fills whole cache lines.
+void PackStrip(const Product& p, const Plan& plan, const Block& block, int64_t i, int64_t k, float* chunk, float* strip) {
+  const int64_t depth = std::min(plan.block_depth(), p.k - k);
+  const int64_t rows = block.rows - i;
+  WithPacker(plan.word, p.round_operands, At(p.a, block.row + i, k), p.a.stride, kUnsignedZeros, [&](const auto& packer) HWY_ATTR {
+    if (!p.a.transposed) return packer.Lines(depth, std::min(kTileRows, rows), strip);
+    if (i % kChunkRows == 0) packer.template Rows<kChunkRows>(depth, std::min(kChunkRows, rows), chunk);
   });
-  if (!a.transposed) return;
+  if (!p.a.transposed) return;
   // Within the chunk a strip would take a cache line for each word of depth. Each copy's excess is overwritten.
-  for (int64_t k = 0; k < tile.depth; ++k) {
-    std::memcpy(strip + k * kTileRows, chunk + k * kChunkRows + i % kChunkRows, 8 * sizeof(float));
+  for (int64_t word = 0, words = CeilDiv(depth, NumbersIn(plan.word)); word < words; ++word) {
+    std::memcpy(strip + word * kTileRows, chunk + word * kChunkRows + i % kChunkRows, 8 * sizeof(float));
   }
 }
 
@@ -135,14 +153,13 @@ void Finish(const Product& p, const Tile& tile, int64_t row, int64_t column) {
   }
 }
 
-struct Block {
-  int64_t row, rows, column, columns;
-};
-
-void MultiplyBlock(const Product& p, const Block& block, int64_t block_depth, Word word, float* scratch) {
-  float* const packed_b = scratch;
-  float* const packed_a = packed_b + kPackedB;
-  float* const partial = packed_a + kPackedA;  // Sums over the depth so far, tile after tile.
+void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float* scratch) {
+  const Word word = plan.word;
+  const int64_t block_depth = plan.block_depth();
+  float* const chunk = scratch;
+  float* const packed_b = chunk + kChunk;
+  float* const partial = packed_b + kPackedB;  // Sums over the depth so far, tile after tile.
+  float* const strip = partial + kMostRows * kMostColumns;
   HWY_ALIGN float finished[kTileRows * kTileColumns];
   HWY_ALIGN float surplus[kMostColumns];
   const bool adds = p.addend.elements.data != nullptr;
@@ -155,13 +172,22 @@ void MultiplyBlock(const Product& p, const Block& block, int64_t block_depth, Wo
               .b_stride = kTileColumns,
               .start_stride = kTileColumns,
               .word = word};
+    tile.a_depth_stride = p.a.transposed ? kTileRows : 1;
+    tile.a_row_stride = p.a.transposed ? 1 : (plan.packs_a ? RoundUp(tile.depth, kLanes) : p.a.stride / NumbersIn(word));
     PackB(p, word, At(p.b, k, block.column), depth, block.columns, packed_b);
     if (word == Word::kByteQuad) AddSurplus(tile, packed_b, block.columns, k == 0, surplus);
     float* sums = partial;
     for (int64_t i = 0; i < block.rows; i += kTileRows) {
       const int64_t row = block.row + i;
       tile.rows = std::min(kTileRows, block.rows - i);
-      PrepareA(p, At(p.a, row, k), i, block.rows, depth, packed_a, tile);
+      if (plan.shared_a != nullptr) {
+        tile.a = plan.SharedStrip(p, row, k);
+      } else if (plan.packs_a) {
+        PackStrip(p, plan, block, i, k, chunk, strip);
+        tile.a = strip;
+      } else {
+        tile.a = At(p.a, row, k).floats();
+      }
       for (int64_t j = 0; j < block.columns; j += kTileColumns, sums += kTileRows * kTileColumns) {
         const int64_t column = block.column + j;
         tile.columns = std::min(kTileColumns, block.columns - j);
@@ -218,21 +244,19 @@ Product Member(Product p, int64_t index) {
   return p;
 }
 
-}  // namespace
+float* ScratchOf(std::byte* workspace, int thread) { return Floats(workspace) + kSharedA + thread * kScratch; }
 
-int64_t MatmulWorkspace(int threads) { return threads * kScratch * 4; }
+Grid GridFor(const Product& p, const Plan& plan, int threads) {
+  return ChooseGrid(p.batch, CeilDiv(p.m, kTileRows), CeilDiv(p.n, kTileColumns), plan.block_words,
+                    plan.packs_a && plan.shared_a == nullptr, threads);
+}
 
-void Multiply(const Product& all, std::byte* workspace, ThreadPool& pool) {
-  const Word word = all.integers ? kIntegerWord : (all.round_operands == kBF16 ? kBrainWord : Word::kFloat);
-  const int64_t words = CeilDiv(all.k, NumbersIn(word));
-  const int64_t block_words =
-      words <= kMostDepth ? words : RoundUp(CeilDiv(words, CeilDiv(words, kUsualDepth)), kLanes);
+void MultiplyBlocks(const Product& all, const Plan& plan, std::byte* workspace, ThreadPool& pool) {
   const int64_t strips = CeilDiv(all.m, kTileRows);
   const int64_t panels = CeilDiv(all.n, kTileColumns);
-  const Grid grid = ChooseGrid(all.batch, strips, panels, block_words, all.a.transposed, pool.threads());
+  const Grid grid = GridFor(all, plan, pool.threads());
   const int64_t down = grid.down;
   const int64_t across = grid.across;
-
   pool.For(all.batch * down * across, [&](int64_t task, int thread) HWY_ATTR {
     const Product p = Member(all, task / down / across);
     const int64_t i = task % down;
@@ -241,8 +265,51 @@ void Multiply(const Product& all, std::byte* workspace, ThreadPool& pool) {
     const int64_t column = j * panels / across * kTileColumns;
     const Block block{row, std::min(p.m, (i + 1) * strips / down * kTileRows) - row, column,
                       std::min(p.n, (j + 1) * panels / across * kTileColumns) - column};
-    MultiplyBlock(p, block, block_words * NumbersIn(word), word, Floats(workspace) + thread * kScratch);
+    MultiplyBlock(p, plan, block, ScratchOf(workspace, thread));
   });
+}
+
+void PackSharedA(const Product& p, const Plan& plan, std::byte* workspace, ThreadPool& pool) {
+  const int64_t rows = p.a.transposed ? kChunkRows : 2 * kTileRows;
+  const int64_t down = CeilDiv(p.m, rows);
+  pool.For(down * CeilDiv(p.k, plan.block_depth()), [&](int64_t task, int thread) HWY_ATTR {
+    const int64_t row = task % down * rows;
+    const int64_t k = task / down * plan.block_depth();
+    const Block block{row, std::min(rows, p.m - row)};
+    for (int64_t i = 0; i < block.rows; i += kTileRows) {
+      PackStrip(p, plan, block, i, k, ScratchOf(workspace, thread), plan.SharedStrip(p, row + i, k));
+    }
+  });
+}
+
+Product Rows(Product p, int64_t begin, int64_t end) {
+  p.m = end - begin;
+  p.a.elements = At(p.a, begin, 0);
+  p.c.elements = At(p.c, begin, 0);
+  if (p.addend.elements.data != nullptr) p.addend.elements = At(p.addend, begin, 0);
+  return p;
+}
+
+}  // namespace
+
+int64_t MatmulWorkspace(int threads) { return (kSharedA + threads * kScratch) * 4; }
+
+// Where several tasks would each pack the same rows of a, they are packed once, as many at a time as there is room for.
+void Multiply(const Product& p, std::byte* workspace, ThreadPool& pool) {
+  constexpr int64_t kFewestSharedRows = 528;  // Each further part packs b again.
+  Plan plan = PlanFor(p);
+  const int64_t strips = CeilDiv(p.m, kTileRows);
+  const int64_t room = kSharedA / plan.StripsSize(p);
+  if (!plan.packs_a || p.batch > 1 || room < std::min(strips, kFewestSharedRows / kTileRows) ||
+      GridFor(p, plan, pool.threads()).across < 3) {
+    return MultiplyBlocks(p, plan, workspace, pool);
+  }
+  plan.shared_a = Floats(workspace);
+  for (int64_t i = 0, parts = CeilDiv(strips, room); i < parts; ++i) {
+    const Product part = Rows(p, i * strips / parts * kTileRows, std::min(p.m, (i + 1) * strips / parts * kTileRows));
+    PackSharedA(part, plan, workspace, pool);
+    MultiplyBlocks(part, plan, workspace, pool);
+  }
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

@@ -3,6 +3,7 @@
 #include "weft/graph/ops/reduce.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "weft/runtime/cpu/fused_ops.h"
@@ -18,10 +19,10 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kColumns = 64;  // Reduced side by side.
+constexpr int64_t kColumns = 1024;  // Reduced side by side, at most. Narrow strips would wait for memory.
 constexpr hn::Repartition<double, FloatTag> kDouble;
 
-// Each of these two reduces a vector's lanes apart, and then, if asked, together.
+// Each of these reduces a vector's lanes apart, and then, if asked, together.
 struct Total {
   static constexpr float kNothing = 0;
   HWY_INLINE Total() : lower(hn::Zero(kDouble)), upper(lower) {}
@@ -37,12 +38,11 @@ struct Total {
   hn::Vec<decltype(kDouble)> lower, upper;
 };
 
-template <bool kMagnitudes>
 struct Largest {
-  static constexpr float kNothing = kMagnitudes ? 0 : -std::numeric_limits<float>::infinity();
+  static constexpr float kNothing = -std::numeric_limits<float>::infinity();
   HWY_INLINE Largest() : top(Splat(kNothing)), nans(hn::Zero(kFloat)) {}
   HWY_INLINE void Add(V x) {
-    top = hn::Max(top, kMagnitudes ? hn::Abs(x) : x);
+    top = hn::Max(top, x);
     nans = hn::Or(nans, hn::VecFromMask(kFloat, hn::IsNaN(x)));
   }
   HWY_INLINE V Lanes() const { return hn::IfThenElse(hn::IsNaN(nans), hn::NaN(kFloat), top); }
@@ -50,6 +50,16 @@ struct Largest {
     return hn::AllFalse(kFloat, hn::IsNaN(nans)) ? hn::ReduceMax(kFloat, top) : std::numeric_limits<float>::quiet_NaN();
   }
   V top, nans;
+};
+
+// As integers the bits of magnitudes keep their order, with NaN above all.
+struct LargestMagnitude {
+  static constexpr float kNothing = 0;
+  HWY_INLINE LargestMagnitude() : top(hn::Zero(kInt)) {}
+  HWY_INLINE void Add(V x) { top = hn::Max(top, hn::BitCast(kInt, hn::Abs(x))); }
+  HWY_INLINE V Lanes() const { return hn::BitCast(kFloat, top); }
+  HWY_INLINE float All() const { return std::bit_cast<float>(hn::ReduceMax(kInt, top)); }
+  hn::Vec<decltype(kInt)> top;
 };
 
 // `width` columns of `length` rows, which are `stride` apart.
@@ -76,7 +86,7 @@ HWY_INLINE void ReduceAs(DType dtype, Strip s) {
 
 // With the dtype a constant, the loops have no branches.
 template <class Result>
-void ReduceFloats(const Strip& s) {
+HWY_FLATTEN void ReduceFloats(const Strip& s) {
   if (s.from.dtype == kF32) return ReduceAs<Result>(kF32, s);
   if (s.from.dtype == kBF16) return ReduceAs<Result>(kBF16, s);
   ReduceAs<Result>(kF16, s);
@@ -98,13 +108,14 @@ void ReduceIntegers(Reduction reduction, const Strip& s) {
 Kernel ReduceKernel(const Node& node, int threads) {
   const auto* largest = node.As<LargestOp>();
   const ReduceOp& op = largest != nullptr ? largest->max : *node.As<ReduceOp>();
-  const auto max = largest != nullptr ? ReduceFloats<Largest<true>> : ReduceFloats<Largest<false>>;
+  const auto max = largest != nullptr ? ReduceFloats<LargestMagnitude> : ReduceFloats<Largest>;
   const Type& type = node.inputs[0].type();
   const int64_t outer = Count(std::span(type.shape).first(op.axis));
   const int64_t length = type.shape[op.axis];
   const int64_t kept = node.types[0].shape[op.axis];
   const int64_t inner = type.count() / outer / length;
-  const int64_t width = std::clamp(RoundUp(outer * inner / threads, kLanes), kLanes, kColumns);
+  const int64_t parts = std::max(CeilDiv(inner, kColumns), CeilDiv(threads, outer));
+  const int64_t width = RoundUp(CeilDiv(inner, parts), kLanes);
   const int64_t strips = CeilDiv(inner, width);
   return {[=, &op, &type](const Launch& l) HWY_ATTR {
     const int64_t grain = RowsPerTask(length * std::min(inner, width));
