@@ -116,6 +116,35 @@ TEST(TrainStep, NeitherLogitsNorScoresAreEverWhole) {
   EXPECT_LT(WorkingBytes({"per_device_batch_size=1", "max_target_length=16384", "vocab_size=16384"}), kWhole / 8);
 }
 
+TEST(TrainStep, TenTimesTheLengthTakesAtMostTenTimesTheMemory) {
+  for (const std::string policy : {"none", "minimal_with_context", "full"}) {
+    const auto bytes = [&](int length) {
+      return WorkingBytes({"remat_policy=" + policy, fmt::format("max_target_length={}", length)});
+    };
+    // Differences leave out what no length changes, which would hide a term that grows faster.
+    const int64_t first = bytes(40'000) - bytes(20'000);
+    EXPECT_LE(bytes(400'000) - bytes(200'000), 10.1 * static_cast<double>(first)) << policy;
+    EXPECT_LE(bytes(200'000), 10 * bytes(20'000)) << policy;
+  }
+}
+
+TEST(TrainStep, HasWorkForSixtyFourThreads) {
+  const auto backend = MakeCpuBackend(64);
+  const Config config = TinyConfig({"base_emb_dim=256", "base_mlp_dim=512", "head_dim=64", "vocab_size=2048",
+                                    "base_num_decoder_layers=1", "per_device_batch_size=1", "max_target_length=2048"});
+  TrainStep step(config, *backend);
+  step.Start([&](const NamedPieces& weights) { InitializeWeights(step.weights(), 0, weights); });
+  SyntheticBatches(config.vocab_size, 0).Next(step.batch());
+  step.Run(0);
+  int products = 0;
+  for (const OpTime& op : step.executable().Profile()) {
+    if (op.flops == 0) continue;
+    ++products;
+    EXPECT_GE(op.tasks, 0.7 * static_cast<double>(op.places)) << op.label;
+  }
+  EXPECT_GT(products, 8);
+}
+
 TEST(TrainStep, HowABatchIsSplitDoesNotMatter) {
   TrainStep whole = Prepared({});
   TrainStep split = Prepared({"per_device_batch_size=1", "gradient_accumulation_steps=4"});
