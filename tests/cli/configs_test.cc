@@ -8,8 +8,10 @@ namespace {
 using Recipes = Program;
 
 std::string Start(std::string_view recipe) {
-  return fmt::format("weft train '{}/configs/{}.yml' train_files=books run_name=a steps=12 max_target_length=32 "
-                     "per_device_batch_size=4", WEFT_SOURCE_DIR, recipe);
+  return fmt::format(
+      "weft train '{}/configs/{}.yml' train_files=books run_name=a steps=12 max_target_length=32 "
+      "per_device_batch_size=4",
+      WEFT_SOURCE_DIR, recipe);
 }
 
 TEST_F(Recipes, TheQuickstartLearnsAndExports) {

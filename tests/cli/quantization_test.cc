@@ -6,8 +6,8 @@ namespace {
 TEST_F(Program, AQuantizedRunResumesExactlyAndDecodes) {
   for (const std::string name : {"fp8", "int8"}) {
     const std::string keys = "eval_files=valid.txt eval_interval=3 learning_rate_schedule_steps=7 quantization=" + name;
-    ASSERT_THAT(Train(fmt::format("{} steps=7 run_name={}", keys, name)), 
- Exits(0, name == "fp8" ? "buys no speed" : "as int8"));
+    ASSERT_THAT(Train(fmt::format("{} steps=7 run_name={}", keys, name)),
+                Exits(0, name == "fp8" ? "buys no speed" : "as int8"));
     ASSERT_THAT(Train(fmt::format("{} steps=4 run_name=cut_{}", keys, name)), Exits(0));
     ASSERT_THAT(Train(fmt::format("{} steps=7 run_name=cut_{}", keys, name)), Exits(0, "Resuming"));
     ExpectSameRun("out/" + name, "out/cut_" + name, 6);

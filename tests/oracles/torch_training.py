@@ -51,7 +51,13 @@ def attention(x: Tensor, weights: Tensors, positions: Tensor, visible: Tensor | 
     q, k, v = (torch.einsum("bse,ehd->bhsd", x, weights[f"{name}/kernel"]) for name in ("query", "key", "value"))
     # The query's weights hold the usual 1/sqrt(head size).
     mixed = functional.scaled_dot_product_attention(
-        rotate(q, positions), rotate(k, positions), v, attn_mask=visible, is_causal=visible is None, scale=1.0, enable_gqa=True
+        rotate(q, positions),
+        rotate(k, positions),
+        v,
+        attn_mask=visible,
+        is_causal=visible is None,
+        scale=1.0,
+        enable_gqa=True,
     )
     return torch.einsum("bhsd,hde->bse", mixed, weights["out/kernel"])
 
@@ -105,7 +111,11 @@ def main() -> None:
     params = under("params/", tensors)
     start = time.perf_counter()
     losses = train(params, unstack(under("train/", tensors)), tensors["learning_rate"].tolist())
-    result = {"loss": losses, "seconds": time.perf_counter() - start, "validation_loss": evaluate(params, under("eval/", tensors))}
+    result = {
+        "loss": losses,
+        "seconds": time.perf_counter() - start,
+        "validation_loss": evaluate(params, under("eval/", tensors)),
+    }
     args.output.write_text(json.dumps(result) + "\n")
 
 

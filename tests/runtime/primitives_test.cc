@@ -100,16 +100,21 @@ TEST(Matmul, OfIntegersIsExactInEveryLayout) {
   }
 }
 
-// Many tasks share one packing of a, and here it takes more than one part.
+// A wide product packs a once for all tasks, here in more than one part. A narrow one packs it as it goes.
 TEST(Matmul, SharedPackingChangesNoBits) {
-  const Arrays arguments{Normal({700, 2203}, 1).As(kBF16), Normal({700, 193}, 2), Normal({2203, 193}, 3).As(kBF16)};
+  const Arrays arguments{Normal({700, 2403}, 1).As(kBF16), Normal({700, 193}, 2), Normal({2403, 193}, 3).As(kBF16)};
   const auto products = [](In t) {
+    const auto last = [](const Tensor& x) { return Slice(x, 1, 180, 193); };
+    const Tensor a = Transpose(t[0], {1, 0});
     const Tensor b = Cast(t[1], kBF16);
-    return Tensors{Einsum("km,kn->mn", t[0], b) + t[2], Einsum("mk,kn->mn", Transpose(t[0], {1, 0}), b)};
+    return Tensors{last(Einsum("km,kn->mn", t[0], b) + t[2]), Einsum("km,kn->mn", t[0], last(b)) + last(t[2]),
+                   last(Einsum("mk,kn->mn", a, b)), Einsum("mk,kn->mn", a, last(b))};
   };
-  const Arrays alone = Compute(arguments, products, 1);
-  const Arrays shared = Compute(arguments, products, 96);
-  for (size_t i = 0; i < alone.size(); ++i) EXPECT_TRUE(SameBits(alone[i], shared[i]));
+  ForEachInstructionSet([&] {
+    const Arrays y = Compute(arguments, products, 96);
+    EXPECT_TRUE(SameBits(y[0], y[1]));
+    EXPECT_TRUE(SameBits(y[2], y[3]));
+  });
 }
 
 TEST(Reduce, MatchesAPlainLoopAlongEachAxis) {
@@ -167,7 +172,9 @@ TEST(Elementwise, FunctionsAreAccurateOverTheirRange) {
 TEST(Elementwise, ExtremesSaturateAndNanSpreads) {
   const Array x = Array::Floats({3}, std::vector{-1e4F, 1e4F, std::numeric_limits<float>::quiet_NaN()});
   ForEachInstructionSet([&] {
-    const Arrays y = Compute({x}, [](In t) { return Tensors{Exp(t[0]), Tanh(t[0]), Max(t[0], 0), MaxOver(t[0], 0), Clamp(t[0], 2), MaxOver(Abs(t[0]), 0)}; });
+    const Arrays y = Compute({x}, [](In t) {
+      return Tensors{Exp(t[0]), Tanh(t[0]), Max(t[0], 0), MaxOver(t[0], 0), Clamp(t[0], 2), MaxOver(Abs(t[0]), 0)};
+    });
     EXPECT_THAT(Values(y[0]), ElementsAre(0, std::numeric_limits<double>::infinity(), testing::IsNan()));
     EXPECT_THAT(Values(y[1]), ElementsAre(-1, 1, testing::IsNan()));
     EXPECT_THAT(Values(y[2]), ElementsAre(0, 1e4, testing::IsNan()));

@@ -18,7 +18,8 @@ void CheckKeysOfXla(const Config& config) {
 
 void NoteEmulation(const Config& config, bool native) {
   if (native && config.quantization.starts_with("int")) {
-    Log("note: the CPU multiplies two integer operands as int8. Fewer bits, a float operand or tiles buy no more speed");
+    Log("note: the CPU multiplies two integer operands as int8. Fewer bits, a float operand or tiles buy no more "
+        "speed");
   } else if (!config.quantization.empty() && config.quantization != "te_no_quant") {
     Log("note: quantization={} is emulated {}, which rounds exactly and buys no speed", config.quantization,
         native ? "on the CPU" : "in blocks, and wherever the device lacks its type");

@@ -26,7 +26,8 @@ Parts SpeedrunParts(const Config& c) {
 // A vector for each token and the one before it. Pairs share the table's rows by a hash.
 Tensor Bigrams(const Scope& scope, const Config& c, const Pass& pass) {
   const std::vector<Dim> dims{{axes::kVocab, c.bigram_embeddings}, {axes::kEmbedVocab, c.emb_dim}};
-  const Tensor hash = Remainder(Hash(pass.PreviousTokens(scope), pass.tokens), static_cast<double>(c.bigram_embeddings));
+  const Tensor hash =
+      Remainder(Hash(pass.PreviousTokens(scope), pass.tokens), static_cast<double>(c.bigram_embeddings));
   return Take(scope.Weight("embedding", dims, Initializer::Constant(0)), Max(hash, -hash));
 }
 
@@ -76,7 +77,8 @@ Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass&
 
 Family SpeedrunFamily() {
   return {.block = "speedrun",
-          .keys = fmt::format("{}|use_qk_norm|query_pre_attn_scalar|value_embeddings|bigram_embeddings", kAttentionTypeKeys),
+          .keys = fmt::format("{}|use_qk_norm|query_pre_attn_scalar|value_embeddings|bigram_embeddings",
+                              kAttentionTypeKeys),
           .caps_any_head = true,
           .parts = SpeedrunParts,
           .layers = Layers};

@@ -50,7 +50,9 @@ void LogProfile(std::vector<OpTime> times, int64_t steps) {
   std::ranges::sort(times, std::greater(), &OpTime::seconds);
   double total = 0;
   for (const OpTime& time : times) total += time.seconds;
-  Log("Time by operation, for one step (the mean of {}). Products are rows x columns x depth. threads is the share of them that had a task.", steps);
+  Log("Time by operation, for one step (the mean of {}). Products are rows x columns x depth. threads is the share of "
+      "them that had a task.",
+      steps);
   Log("{:<36}{:>8}{:>11}{:>8}{:>10}{:>9}", "operation", "calls", "ms", "share", "GFLOP/s", "threads");
   for (const OpTime& time : times) {
     Log("{:<36}{:>8}{:>11.2f}{:>7.1f}%{:>10}{:>9}", time.label, time.calls / steps,

@@ -48,9 +48,9 @@ Tensor Compute(Math math, const std::vector<Operand>& operands) {
 }  // namespace
 
 std::string_view ElementwiseOp::Name() const {
-  static constexpr std::array kNames{"cast",   "exp",    "log", "sqrt", "tanh",  "sigmoid",  "erf",
-                                     "abs", "round",  "binade", "sin", "cos",  "add",   "subtract", "multiply",
-                                     "divide", "pow",    "max", "clamp", "less", "equal", "hash",     "select"};
+  static constexpr std::array kNames{"cast",  "exp",    "log",   "sqrt", "tanh",  "sigmoid",  "erf",      "abs",
+                                     "round", "binade", "sin",   "cos",  "add",   "subtract", "multiply", "divide",
+                                     "pow",   "max",    "clamp", "less", "equal", "hash",     "select"};
   return kNames[static_cast<size_t>(math)];
 }
 

@@ -52,7 +52,7 @@ Tensor operator-(const Tensor& x);
 Tensor Pow(const Operand& base, const Operand& exponent);
 Tensor Max(const Operand& a, const Operand& b);
 Tensor Min(const Operand& a, const Operand& b);
-Tensor Clamp(const Tensor& x, double bound);  // To [-bound, bound]. A NaN stays a NaN.
+Tensor Clamp(const Tensor& x, double bound);           // To [-bound, bound]. A NaN stays a NaN.
 Tensor Remainder(const Operand& a, const Operand& b);  // Of integers.
 Tensor Less(const Operand& a, const Operand& b);
 Tensor Equal(const Operand& a, const Operand& b);

@@ -59,7 +59,8 @@ Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& 
     const bool narrow = matmul->operands != matmul->dtype;  // Its operands are made for it, and best kept small.
     return narrow ? Tensor() : Rebuild(node, {Uncast(inputs[0]), Uncast(inputs[1])})[0];
   }
-  if (const auto* op = node.As<ReduceOp>(); op && op->reduction == Reduction::kMax && Is(inputs[0].node(), Math::kAbs)) {
+  if (const auto* op = node.As<ReduceOp>();
+      op && op->reduction == Reduction::kMax && Is(inputs[0].node(), Math::kAbs)) {
     return Emit<LargestOp>(inputs[0].node().inputs, *op);
   }
   const bool is_add = Is(node, Math::kAdd);

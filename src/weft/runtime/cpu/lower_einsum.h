@@ -4,7 +4,8 @@
 
 namespace weft::cpu {
 
-// An einsum, plain or narrow, as a MatmulOp, with transposes only where its letters are not already grouped as matrices.
+// An einsum, plain or narrow, as a MatmulOp, with transposes only where its letters are not already grouped as
+// matrices.
 Tensor LowerEinsum(const Node& node, const Tensor& left, const Tensor& right);
 
 }  // namespace weft::cpu

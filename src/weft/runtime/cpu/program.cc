@@ -45,10 +45,17 @@ std::vector<OpTime> Program::Profile() const {
   std::map<std::string, OpTime> totals;
   for (size_t i = 0; i < schedule_.steps.size(); ++i) {
     const Schedule::Step& step = schedule_.steps[i];
-    const OpTime own{step.label, runs_, spent_[i].seconds, step.kernel.flops * static_cast<double>(runs_), spent_[i].tasks, spent_[i].places};
+    const OpTime own{step.label,        runs_,
+                     spent_[i].seconds, step.kernel.flops * static_cast<double>(runs_),
+                     spent_[i].tasks,   spent_[i].places};
     for (const OpTime& time : step.kernel.profile ? step.kernel.profile() : std::vector{own}) {
       OpTime& total = totals[time.label];
-      total = {time.label, total.calls + time.calls, total.seconds + time.seconds, total.flops + time.flops, total.tasks + time.tasks, total.places + time.places};
+      total = {time.label,
+               total.calls + time.calls,
+               total.seconds + time.seconds,
+               total.flops + time.flops,
+               total.tasks + time.tasks,
+               total.places + time.places};
     }
   }
   std::vector<OpTime> times;

@@ -99,9 +99,8 @@ Kernel CrossEntropyKernel(const Node& node, int threads) {
       l.pool.ForRanges(rows, RowsPerTask(vocabulary), [&](int64_t begin, int64_t end, int thread) HWY_ATTR {
         float* const scratch = Floats(l.workspace + scratch_at) + 2 * thread * stride;
         for (int64_t token = first + begin; token < first + end; ++token) {
-          const TokenLoss loss =
-              ScoreToken(op, logits.elements + (token - first) * stride, vocabulary, Ints(l.in[2])[token],
-                         weights[token], scratch, scratch + stride);
+          const TokenLoss loss = ScoreToken(op, logits.elements + (token - first) * stride, vocabulary,
+                                            Ints(l.in[2])[token], weights[token], scratch, scratch + stride);
           cross_entropy[token] = loss.cross_entropy;
           z[token] = loss.z;
         }

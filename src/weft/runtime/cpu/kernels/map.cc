@@ -41,7 +41,9 @@ struct Walk {
 
   bool IsIdentity() const { return offset == 0 && strides.size() == 1 && strides[0] == 1; }
   bool IsConstant() const { return strides.size() == 1 && strides[0] == 0; }
-  bool IsUnbroken(int64_t index, int64_t count) const { return strides[0] == 1 && index % sizes[0] + count <= sizes[0]; }
+  bool IsUnbroken(int64_t index, int64_t count) const {
+    return strides[0] == 1 && index % sizes[0] + count <= sizes[0];
+  }
 
   int64_t Position(int64_t index) const {
     int64_t position = offset;
@@ -62,7 +64,8 @@ void Fetch(const Instruction& instruction, const Walk& walk, const Launch& l, in
     if (instruction.kind == Kind::kIndex) {
       const I steps = hn::Iota(kInt, 0) * hn::Set(kInt, static_cast<int32_t>(stride));
       ForVectors(run, [&](int64_t i, int64_t n) HWY_ATTR {
-        Write(hn::BitCast(kFloat, steps + hn::Set(kInt, static_cast<int32_t>(position + i * stride))), to + done + i, n);
+        Write(hn::BitCast(kFloat, steps + hn::Set(kInt, static_cast<int32_t>(position + i * stride))), to + done + i,
+              n);
       });
       continue;
     }
@@ -251,7 +254,8 @@ void RunRange(const MapOp& op, const std::vector<Walk>& walks, const Launch& l, 
         const Operands r{registers[a], registers[b], registers[c], registers[i], count};
         const bool integers = op.code[a].dtype == kI32 && instruction.math != kSelect;
         (integers ? ComputeIntegers : ComputeFloats)(instruction.math, instruction.dtype, r);
-        if (i + 1 < size && NeedsRounding(instruction)) RoundTile(instruction.dtype, r.result, count);  // Or storing does.
+        if (i + 1 < size && NeedsRounding(instruction))
+          RoundTile(instruction.dtype, r.result, count);  // Or storing does.
       }
     }
     if (registers[size - 1] != out.floats()) CopyElements(out, registers[size - 1], count);

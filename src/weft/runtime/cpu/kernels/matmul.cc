@@ -85,13 +85,15 @@ struct Block {
 
 // Packs the strip of a that starts `i` rows into the block. Strips must come in order: a transposed a is fetched
 // kChunkRows at a time, which fills whole cache lines.
-void PackStrip(const Product& p, const Plan& plan, const Block& block, int64_t i, int64_t k, float* chunk, float* strip) {
+void PackStrip(const Product& p, const Plan& plan, const Block& block, int64_t i, int64_t k, float* chunk,
+               float* strip) {
   const int64_t depth = std::min(plan.block_depth(), p.k - k);
   const int64_t rows = block.rows - i;
-  WithPacker(plan.word, p.round_operands, At(p.a, block.row + i, k), p.a.stride, kUnsignedZeros, [&](const auto& packer) HWY_ATTR {
-    if (!p.a.transposed) return packer.Lines(depth, std::min(kTileRows, rows), strip);
-    if (i % kChunkRows == 0) packer.template Rows<kChunkRows>(depth, std::min(kChunkRows, rows), chunk);
-  });
+  WithPacker(plan.word, p.round_operands, At(p.a, block.row + i, k), p.a.stride, kUnsignedZeros,
+             [&](const auto& packer) HWY_ATTR {
+               if (!p.a.transposed) return packer.Lines(depth, std::min(kTileRows, rows), strip);
+               if (i % kChunkRows == 0) packer.template Rows<kChunkRows>(depth, std::min(kChunkRows, rows), chunk);
+             });
   if (!p.a.transposed) return;
   // Within the chunk a strip would take a cache line for each word of depth. Each copy's excess is overwritten.
   for (int64_t word = 0, words = CeilDiv(depth, NumbersIn(plan.word)); word < words; ++word) {
@@ -138,7 +140,8 @@ void Finish(const Product& p, const Tile& tile, int64_t row, int64_t column) {
     const int64_t stride = p.c.stride;
     float* sums = tile.c;
     for (uint16_t* to = At(p.c, row, column).halves(); to != end; to += stride, sums += kTileColumns) {
-      for (int64_t j = 0; j < kTileColumns; j += 2 * kLanes) WriteBrains(Read(sums + j), Read(sums + j + kLanes), to + j);
+      for (int64_t j = 0; j < kTileColumns; j += 2 * kLanes)
+        WriteBrains(Read(sums + j), Read(sums + j + kLanes), to + j);
     }
     return;
   }
@@ -168,12 +171,11 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
   for (int64_t k = 0; k < p.k; k += block_depth) {
     const int64_t depth = std::min(block_depth, p.k - k);
     const bool last = k + depth == p.k;
-    Tile tile{.depth = CeilDiv(depth, NumbersIn(word)),
-              .b_stride = kTileColumns,
-              .start_stride = kTileColumns,
-              .word = word};
+    Tile tile{
+        .depth = CeilDiv(depth, NumbersIn(word)), .b_stride = kTileColumns, .start_stride = kTileColumns, .word = word};
     tile.a_depth_stride = p.a.transposed ? kTileRows : 1;
-    tile.a_row_stride = p.a.transposed ? 1 : (plan.packs_a ? RoundUp(tile.depth, kLanes) : p.a.stride / NumbersIn(word));
+    tile.a_row_stride =
+        p.a.transposed ? 1 : (plan.packs_a ? RoundUp(tile.depth, kLanes) : p.a.stride / NumbersIn(word));
     PackB(p, word, At(p.b, k, block.column), depth, block.columns, packed_b);
     if (word == Word::kByteQuad) AddSurplus(tile, packed_b, block.columns, k == 0, surplus);
     float* sums = partial;

@@ -96,7 +96,8 @@ struct Packer {
       ForVectors(width, [&](int64_t j, int64_t n) HWY_ATTR {
         for (int64_t i = 0; i < kNumbers; ++i) Prefetch((k + kAhead + i) * stride + j);
         const auto column = static_cast<uint64_t>(j);
-        Write(AcrossDepth(k * stride + j, n, depth - k), to + (column / kPanel * words + word) * kPanel + column % kPanel);
+        Write(AcrossDepth(k * stride + j, n, depth - k),
+              to + (column / kPanel * words + word) * kPanel + column % kPanel);
       });
     }
   }

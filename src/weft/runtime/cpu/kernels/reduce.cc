@@ -73,13 +73,14 @@ HWY_INLINE void ReduceAs(DType dtype, Strip s) {
   s.from.dtype = dtype;
   if (s.stride == 1) {
     Result result;
-    ForVectors(s.length,
-               [&](int64_t i, int64_t n) HWY_ATTR { result.Add(FirstLanes(Read(s.from + i, n), n, Result::kNothing)); });
+    ForVectors(s.length, [&](int64_t i, int64_t n)
+                             HWY_ATTR { result.Add(FirstLanes(Read(s.from + i, n), n, Result::kNothing)); });
     return s.to.Set(0, result.All());
   }
   Result results[kColumns / kLanes];
   for (int64_t i = 0; i < s.length; ++i) {
-    ForVectors(s.width, [&](int64_t j, int64_t n) HWY_ATTR { results[j / kLanes].Add(Read(s.from + (i * s.stride + j), n)); });
+    ForVectors(s.width,
+               [&](int64_t j, int64_t n) HWY_ATTR { results[j / kLanes].Add(Read(s.from + (i * s.stride + j), n)); });
   }
   ForVectors(s.width, [&](int64_t j, int64_t n) HWY_ATTR { Write(results[j / kLanes].Lanes(), s.to + j, n); });
 }
