@@ -170,6 +170,13 @@ class Printer {
     return Convert(Add("bitcast_convert", {exponent}, TypeText(type.As(kF32))), type);
   }
 
+  // XLA's own clamp may turn a NaN into a bound.
+  Value Clamp(const Value& x, const Value& bound, const Shape& shape) {
+    const Value least = Add("negate", {bound}, x.type);
+    const Value raised = Add("select", {Compare("LT", {x, least}, shape), least, x}, x.type);
+    return Add("select", {Compare("LT", {bound, x}, shape), bound, raised}, x.type);
+  }
+
   Value Elementwise(Math math, const Values& in, const Type& type) {
     const std::string text = TypeText(type);
     const auto plain = [&](std::string_view op) { return Add(op, in, text); };
@@ -196,7 +203,7 @@ class Printer {
       case Math::kDiv: break;
       case Math::kPow: return plain("power");
       case Math::kMax: return plain("maximum");
-      case Math::kClamp: return Add("clamp", {Add("negate", {in[1]}, text), in[0], in[1]}, text);
+      case Math::kClamp: return Clamp(in[0], in[1], type.shape);
       case Math::kLess: return Convert(Compare("LT", in, type.shape), type);
       case Math::kEqual: return Convert(Compare("EQ", in, type.shape), type);
       case Math::kHash: return Scramble(Add("xor", {Scramble(in[0], type), in[1]}, text), type);

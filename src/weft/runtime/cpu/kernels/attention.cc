@@ -302,7 +302,7 @@ Kernel AttentionGradientKernel(const Node& node, int threads) {
         QueryBlock(g, l, task / shares, block, Floats(l.workspace) + thread * scratch).Backward(dk, dk + sums);
       }
     });
-    l.pool.ForRanges(heads * g.keys, RowsPerTask(g.size), [&](int64_t begin, int64_t end, int) HWY_ATTR {
+    l.pool.ForRanges(heads * g.keys, RowsPerTask(shares * g.size), [&](int64_t begin, int64_t end, int) HWY_ATTR {
       for (int64_t row = begin; row < end; ++row) {
         const int64_t head = row / g.kv_heads / g.keys * g.kv_heads + row % g.kv_heads;
         for (const int which : {0, 1}) {
