@@ -59,10 +59,14 @@ def contender_row(workload: Workload, name: str, rounds: list[Measurement], peak
     }
 
 
+def peers_in(results: Results) -> list[str]:
+    return [name for name in results if not name.startswith("weft")]
+
+
 def ratio_row(workload: Workload, results: Results, on_cpu: bool) -> Row:
     steps = {name: best_step(rounds) for name, rounds in results.items()}
     memory = {name: working_bytes(workload, rounds) for name, rounds in results.items()}
-    peers = results.keys() - {"weft"}
+    peers = peers_in(results)
     fastest, leanest = min(peers, key=steps.__getitem__), min(peers, key=memory.__getitem__)
     return {
         "Workload": workload.path.stem,
@@ -82,7 +86,7 @@ def render(results: dict[Workload, Results], peak: float | None, machine: list[s
     versions = sorted({rounds[0].version for _, _, rounds in entries} - {""})
     memory = f"\nWorking memory is peak resident memory less {STATE_BYTES_PER_PARAMETER} bytes a parameter."
     rows = [contender_row(*entry, peak, on_cpu) for entry in entries]
-    ratios = [ratio_row(w, each, on_cpu) for w, each in results.items() if "weft" in each and len(each) > 1]
+    ratios = [ratio_row(w, each, on_cpu) for w, each in results.items() if "weft" in each and peers_in(each)]
     parts = [
         ". ".join([*machine, *([f"Float32 peak {peak:.0f} GFLOP/s"] if peak else []), *versions]) + ".",
         f"{method} Cold is the first round, with empty compiler caches.{memory if on_cpu else ''}",

@@ -49,6 +49,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cpu-plugin", action="store_true", help="let XLA's CPU plugin stand in for the accelerator")
     parser.add_argument("--workloads", nargs="+", choices=sorted(path.stem for path in FOLDER.glob("*.yml")))
     parser.add_argument("--contenders", nargs="+", choices=["weft", *PEERS, MAXTEXT, STABLEHLO])
+    parser.add_argument("--variants", nargs="+", default=[], metavar="KEY=VALUE", help="each runs Weft again with it")
+    parser.add_argument("--library", action="store_true", help="compare with the rate of PyTorch's best matrix library")
     parser.add_argument("--rounds", type=positive, default=3, help="times each contender runs (default: 3)")
     parser.add_argument("--steps", type=positive, help="timed steps, after one to warm up (CPU: 3, accelerator: 20)")
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], help="of activations (CPU: float32, else bfloat16)")
@@ -59,14 +61,17 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if not set(args.contenders) <= set(contenders_on(hardware)):
         parser.error(f"the contenders on this hardware are {', '.join(contenders_on(hardware))}")
+    args.contenders = [*(f"weft {variant}" for variant in args.variants), *args.contenders]
     return args
 
 
-def run_weft(workload: Workload, args: argparse.Namespace, caches: Path) -> Measurement:
+def run_weft(name: str, workload: Workload, args: argparse.Namespace, caches: Path) -> Measurement:
     steps = args.steps + 1
     with tempfile.TemporaryDirectory() as output:
         keys = ["run_name=bench", f"base_output_directory={output}", f"steps={steps}", f"dtype={args.dtype}"]
         keys += [f"jax_cache_dir={caches / 'weft'}", *args.hardware.keys]
+        changes = name.split()[1:]
+        keys = [key for key in keys if key.split("=")[0] not in (change.split("=")[0] for change in changes)] + changes
         return measure([str(args.bin / "weft"), "train", str(workload.path), *keys], dict(os.environ), steps)
 
 
@@ -110,14 +115,21 @@ def run_stablehlo(workload: Workload, args: argparse.Namespace, caches: Path) ->
 def run_contender(name: str, workload: Workload, args: argparse.Namespace, caches: Path) -> Measurement:
     if name in (*PEERS, MAXTEXT):
         return run_peer(name, workload, args, caches)
-    return (run_weft if name == "weft" else run_stablehlo)(workload, args, caches)
+    return run_stablehlo(workload, args, caches) if name == STABLEHLO else run_weft(name, workload, args, caches)
 
 
-def compete(workload: Workload, args: argparse.Namespace) -> Results:
+def library_rate(args: argparse.Namespace) -> float:
+    command = [python_for("torch", args.hardware), BENCH / "matmul.py", "--library"]
+    return float(subprocess.check_output(command))
+
+
+def compete(workload: Workload, args: argparse.Namespace, library_rates: list[float]) -> Results:
     """Contenders take turns, so that a slow spell of the machine falls on all of them. One that fails drops out."""
     results: Results = {name: [] for name in args.contenders}
     with tempfile.TemporaryDirectory() as caches:
         for number in range(1, args.rounds + 1):
+            if args.library:
+                library_rates.append(library_rate(args))
             for name in list(results):
                 try:
                     run = run_contender(name, workload, args, Path(caches))
@@ -134,13 +146,16 @@ def main() -> None:
     args = parse_arguments()
     results: dict[Workload, Results] = {}
     peaks: list[float] = []
+    library_rates: list[float] = []
     machine = [describe_cpu()]
     if not args.hardware.is_native:
         machine.insert(0, describe_device(args.bin / "weft", args.hardware))
     for workload in map(load_workload, args.workloads):
         if args.hardware.is_native and (program := args.bin / "weft_matmul_bench").exists():
             peaks.append(float(subprocess.check_output([program, "--peak"])))
-        results[workload] = compete(workload, args)
+        results[workload] = compete(workload, args, library_rates)
+    if library_rates:
+        machine.append(f"The best library multiplies 2,048-square matrices at {max(library_rates):.0f} GFLOP/s")
     method = f"{args.dtype}: the best of {args.rounds} rounds, each the median of {args.steps} steps after the first."
     print(render(results, max(peaks, default=None), machine, method, args.hardware.kind == "cpu"))
     failed = [f"{name} on {w.path.stem}" for w, each in results.items() for name in args.contenders if name not in each]
