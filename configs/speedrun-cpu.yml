@@ -20,7 +20,7 @@ remat_policy: none
 
 max_target_length: 256
 per_device_batch_size: 8
-steps: 900
+steps: 1000
 lr_schedule_type: warmdown
 warmup_steps_fraction: 0
 wsd_decay_steps_fraction: 0.7
