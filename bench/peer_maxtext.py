@@ -1,4 +1,4 @@
-"""MaxText's own compiled step, on a CPU. Run it with no network, or it asks a cloud metadata server about the machine."""
+"""MaxText's own compiled step, on a CPU. Run it with no network, or it asks a cloud metadata server."""
 
 import tempfile
 from importlib.metadata import version

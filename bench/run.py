@@ -119,7 +119,7 @@ def run_contender(name: str, workload: Workload, args: argparse.Namespace, cache
 
 
 def library_rate(args: argparse.Namespace) -> float:
-    command = [python_for("torch", args.hardware), BENCH / "matmul.py", "--library"]
+    command = [str(python_for("torch", args.hardware)), str(BENCH / "matmul.py"), "--library"]
     return float(subprocess.check_output(command))
 
 
