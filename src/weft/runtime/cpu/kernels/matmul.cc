@@ -136,13 +136,8 @@ void Finish(const Product& p, const Tile& tile, int64_t row, int64_t column) {
   const bool adds = p.addend.elements.data != nullptr;
   const DType round = !adds && p.c.elements.dtype == p.round_product ? kF32 : p.round_product;  // Storing rounds too.
   if (!adds && round == kF32 && p.c.elements.dtype == kBF16 && tile.columns == kTileColumns) {  // The usual case.
-    const uint16_t* const end = At(p.c, row + tile.rows, column).halves();
-    const int64_t stride = p.c.stride;
-    float* sums = tile.c;
-    for (uint16_t* to = At(p.c, row, column).halves(); to != end; to += stride, sums += kTileColumns) {
-      for (int64_t j = 0; j < kTileColumns; j += 2 * kLanes)
-        WriteBrains(Read(sums + j), Read(sums + j + kLanes), to + j);
-    }
+    const Elements to(At(p.c, row, column).data, kBF16);
+    for (int64_t i = 0; i < tile.rows; ++i) CopyElements(to + i * p.c.stride, tile.c + i * kTileColumns, kTileColumns);
     return;
   }
   for (int64_t i = 0; i < tile.rows; ++i) {
