@@ -70,8 +70,7 @@ def run_weft(name: str, workload: Workload, args: argparse.Namespace, caches: Pa
     with tempfile.TemporaryDirectory() as output:
         keys = ["run_name=bench", f"base_output_directory={output}", f"steps={steps}", f"dtype={args.dtype}"]
         keys += [f"jax_cache_dir={caches / 'weft'}", *args.hardware.keys]
-        changes = name.split()[1:]
-        keys = [key for key in keys if key.split("=")[0] not in (change.split("=")[0] for change in changes)] + changes
+        keys += name.split()[1:]  # A variant's, which win by coming last.
         return measure([str(args.bin / "weft"), "train", str(workload.path), *keys], dict(os.environ), steps)
 
 
