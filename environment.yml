@@ -19,6 +19,13 @@ dependencies:
   - openssl=3.6
   - cpp-httplib=0.43
   - xxhash=0.8
+  - zlib=1.3
+  - zstd=1.5
+  - snappy=1.2
+  - brotli=1.2
+  - libcrc32c=1.1
+  - libarrow=25.0
+  - libparquet=25.0
   - openmpi=5.0
   - gtest=1.17
   - gmock=1.17
