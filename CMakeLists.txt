@@ -9,7 +9,8 @@ include(cmake/targets.cmake)
 include(cmake/pjrt.cmake)
 
 # One library a folder. Each depends only on those above it.
-weft_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE ${iconv})
+weft_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE ${iconv} ${CMAKE_DL_LIBS})
+weft_module(arrow PkgConfig::arrow fmt::fmt)
 weft_library(cluster PUBLIC weft_base PRIVATE ${CMAKE_DL_LIBS})
 weft_test_libraries(cluster ${CMAKE_DL_LIBS})
 weft_library(hub PUBLIC weft_base PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)

@@ -57,6 +57,17 @@ function(weft_library folder)
   weft_tests(${folder} weft_${folder})
 endfunction()
 
+# src/weft/<folder> becomes libweft_<folder>.so, beside the programs that load it. It may use only what Weft's headers
+# define inline.
+function(weft_module folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/weft/${folder}/*.cc)
+  add_library(weft_${folder} MODULE ${sources})
+  target_include_directories(weft_${folder} PRIVATE src)
+  target_link_libraries(weft_${folder} PRIVATE ${ARGN})
+  set_target_properties(weft_${folder} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  add_dependencies(weft_base weft_${folder})
+endfunction()
+
 function(weft_program name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/weft/${folder}/*.cc)
   add_executable(${name} ${sources})

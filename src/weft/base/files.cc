@@ -1,68 +1,41 @@
 #include "weft/base/files.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <algorithm>
 
-#include <cerrno>
-
+#include "weft/base/arrow_module.h"
 #include "weft/base/error.h"
+#include "weft/base/file_system.h"
 #include "weft/base/memory.h"
 
 namespace weft {
 namespace {
 
-[[noreturn]] void FailOn(std::string_view action, const Path& path, int code) {
-  const bool full = code == ENOSPC || code == EDQUOT || code == EFBIG;
-  Fail("cannot {} {}: {}{}", action, path.string(), std::generic_category().message(code),
-       full ? ". Free some disk space, or write to another disk" : "");
-}
-
-int FlagsFor(File::Mode mode) {
-  if (mode == File::Mode::kRead) return O_RDONLY;
-  return O_WRONLY | O_CREAT | (mode == File::Mode::kAppend ? O_APPEND : O_TRUNC);
+FileSystem& SystemOf(const Path& path) {
+  if (!IsUrl(path)) return Disk();
+  static FileSystem* const stores = WEFT_FROM_ARROW(WeftObjectStores)();
+  return *stores;
 }
 
 }  // namespace
 
-File::File(Path path, Mode mode)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), FlagsFor(mode) | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) FailOn(mode == Mode::kRead ? "read" : "write", path_, errno);
+bool IsUrl(const Path& path) { return path.native().starts_with("s3://") || path.native().starts_with("gs://"); }
+
+File::File(Path path, Mode mode) : path_(std::move(path)), open_(SystemOf(path_).Open(path_, mode)) {}
+File::~File() = default;
+
+int64_t File::size() const { return open_->size(); }
+int64_t File::ReadAt(int64_t offset, std::span<std::byte> into) const { return open_->ReadAt(offset, into); }
+void File::Write(std::span<const std::byte> bytes) { open_->Write(bytes); }
+void File::Sync() { open_->Sync(); }
+bool File::TryLock() { return open_->TryLock(); }
+
+FileInfo Inspect(const Path& path) { return SystemOf(path).Inspect(path); }
+
+std::vector<FileInfo> ListFolder(const Path& folder) {
+  std::vector<FileInfo> entries = SystemOf(folder).List(folder);
+  std::ranges::sort(entries, {}, &FileInfo::path);
+  return entries;
 }
-
-File::~File() { close(descriptor_); }
-
-int64_t File::size() const {
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0) FailOn("read", path_, errno);
-  return status.st_size;
-}
-
-int64_t File::ReadAt(int64_t offset, std::span<std::byte> into) const {
-  int64_t done = 0;
-  while (done < std::ssize(into)) {
-    const ssize_t count = pread(descriptor_, into.data() + done, into.size() - done, offset + done);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) FailOn("read", path_, errno);
-    if (count > 0) done += count;
-  }
-  return done;
-}
-
-void File::Write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) FailOn("write", path_, errno);
-    if (count > 0) bytes = bytes.subspan(count);
-  }
-}
-
-void File::Sync() {
-  if (fsync(descriptor_) != 0 && errno != EINVAL) FailOn("write", path_, errno);  // EINVAL: nothing here can be synced.
-}
-
-bool File::TryLock() { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
 std::string ReadFile(const Path& path, int64_t limit) {
   const File file(path, File::Mode::kRead);
@@ -74,25 +47,20 @@ std::string ReadFile(const Path& path, int64_t limit) {
   return text;
 }
 
-void WriteFile(const Path& path, std::string_view text) {
-  const Path draft = path.string() + ".tmp";
-  std::error_code failure;
-  try {
-    File file(draft, File::Mode::kCreate);
-    file.Write(text);
-    file.Sync();
-    std::filesystem::rename(draft, path, failure);
-    if (failure) FailOn("write", path, failure.value());
-  } catch (const Error&) {
-    std::filesystem::remove(draft, failure);
-    throw;
+void WriteFile(const Path& path, std::string_view text) { SystemOf(path).Replace(path, text); }
+
+void CopyFile(const Path& from, const Path& to) {
+  const File source(from, File::Mode::kRead);
+  File copy(to, File::Mode::kCreate);
+  std::vector<std::byte> block(std::min<int64_t>(source.size(), 8 << 20));
+  for (int64_t done = 0, count = 0; (count = source.ReadAt(done, block)) > 0; done += count) {
+    copy.Write(std::span(block).first(count));
   }
+  copy.Sync();
 }
 
-void MakeFolder(const Path& path) {
-  std::error_code failure;
-  std::filesystem::create_directories(path, failure);
-  if (failure) FailOn("make the folder", path, failure.value());
-}
+void MakeFolder(const Path& path) { SystemOf(path).MakeFolder(path); }
+void SyncFolder(const Path& path) { SystemOf(path).SyncFolder(path); }
+void RemoveAll(const Path& path) { SystemOf(path).RemoveAll(path); }
 
 }  // namespace weft

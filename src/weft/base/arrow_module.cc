@@ -1,0 +1,20 @@
+#include "weft/base/arrow_module.h"
+
+#include <dlfcn.h>
+
+#include "weft/base/error.h"
+
+namespace weft {
+
+void* FindInArrowModule(const char* name) {
+  // A program's run path has its own folder.
+  void* module = dlopen("libweft_arrow.so", RTLD_NOW);
+  if (module == nullptr) {
+    Fail("Parquet, Arrow, s3:// and gs:// need libweft_arrow.so beside the program: {}. `make` builds it", dlerror());
+  }
+  void* function = dlsym(module, name);
+  Require(function != nullptr, "libweft_arrow.so has no {}: it is from another version of Weft", name);
+  return function;
+}
+
+}  // namespace weft
