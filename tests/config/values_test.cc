@@ -46,7 +46,7 @@ TEST(Values, BadOnesAreRefusedByName) {
                                 "train_files=[a,'']",
                                 "train_files={a,b}",
                                 "run_name=[a]",
-                                "base_output_directory=gs://bucket",
+                                "base_output_directory=ftp://host",
                                 "decode_sampling_temperature=0"}) {
     EXPECT_THAT(Refusal({bad}), HasSubstr(bad.substr(0, bad.find('=')) + " cannot be")) << bad;
   }

@@ -10,8 +10,7 @@
 
 namespace weft {
 
-// On a disk, or an s3:// or gs:// URL. All in this header takes both, and std::filesystem's functions take only the
-// first.
+// On a disk, or an s3:// or gs:// URL. This header's functions take both, unlike those of std::filesystem.
 using Path = std::filesystem::path;
 
 bool IsUrl(const Path& path);
@@ -36,7 +35,7 @@ class File {
   void Write(std::span<const std::byte> bytes);
   void Write(std::string_view text) { Write(std::as_bytes(std::span(text))); }
   // Returns once what was written (for a folder, its entries) would survive a power cut. In a store, a created object
-  // appears only then, whole, and takes no more writes.
+  // appears only then, whole, and takes no more writes; one that is appended to is sent whole, then and now and again.
   void Sync();
   // Takes a file on a disk for this process until it is closed. False if another process has it.
   bool TryLock();

@@ -32,6 +32,16 @@ Logger& TheLogger() {
 // A closed terminal or pipe must not end a run.
 void Print(const std::string& text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
 
+// Errors are reported through the log, so it cannot throw one.
+void TryOnFile(Logger& logger, const auto& action) {
+  try {
+    if (logger.file) action(*logger.file);
+  } catch (const Error& error) {
+    logger.file.reset();
+    Print(fmt::format("warning: the log file ends here: {}\n", error.what()));
+  }
+}
+
 }  // namespace
 
 void LogLine(std::string_view line) {
@@ -44,12 +54,13 @@ void LogLine(std::string_view line) {
     if (logger.early.size() < kMostEarlyBytes) logger.early += text;
     return;
   }
-  try {
-    logger.file->Write(text);
-  } catch (const Error& error) {  // Errors are reported through here, so this cannot throw one.
-    logger.file.reset();
-    Print(fmt::format("warning: the log file ends here: {}\n", error.what()));
-  }
+  TryOnFile(logger, [&](File& file) { file.Write(text); });
+}
+
+void SyncLog() {
+  Logger& logger = TheLogger();
+  const std::scoped_lock lock(logger.mutex);
+  TryOnFile(logger, [](File& file) { file.Sync(); });
 }
 
 void LogToFile(const Path& path) {

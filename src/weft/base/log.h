@@ -20,6 +20,9 @@ void Log(fmt::format_string<Args...> message, Args&&... args) {
 // Appends the lines logged so far to the file, and all later ones.
 void LogToFile(const Path& path);
 
+// Makes that file complete, which in a store it otherwise is only now and then.
+void SyncLog();
+
 // From now on this process shows and logs nothing, since another speaks for it.
 void MuteLog();
 

@@ -20,7 +20,8 @@ Rule Between(double low, double high) { return {.low = low, .high = high}; }
 Rule Size() { return Between(1, INT32_MAX); }  // So that the product of two cannot overflow.
 Rule OneOf(std::string_view choices) { return {.choices = choices}; }
 Rule LocalPath() { return {.path = true}; }
-Rule PathOrHub() { return {.path = true, .hub = true}; }
+Rule PathOrUrl() { return {.path = true, .url = true}; }
+Rule PathOrHub() { return {.path = true, .url = true, .hub = true}; }
 Rule Prose() { return {.prose = true}; }
 
 bool InRange(const Rule& rule, double number) {
@@ -40,7 +41,8 @@ std::string DescribeNumber(std::string text, const Rule& rule) {
 }
 
 std::string DescribeText(const Rule& rule) {
-  if (rule.hub) return "a local path or hf://owner/name";
+  if (rule.hub) return "a path, an s3:// or gs:// URL, or hf://owner/name";
+  if (rule.url) return "a path, or an s3:// or gs:// URL";
   if (rule.choices.empty()) return rule.path ? "a local path" : "text";
   std::vector<std::string_view> choices = Words(rule.choices);
   std::ranges::replace(choices, std::string_view(), std::string_view("\"\""));
@@ -78,7 +80,8 @@ bool Read(const Rule& rule, const Yaml& value, std::string& field) {
   // A shell leaves ~ alone in quotes and in a file.
   const char* home = std::getenv("HOME");
   if (rule.path && home != nullptr && (field == "~" || field.starts_with("~/"))) field.replace(0, 1, home);
-  if (rule.path && field.find("://") != field.npos && !(rule.hub && field.starts_with("hf://"))) return false;
+  const bool known_scheme = (rule.url && IsUrl(field)) || (rule.hub && field.starts_with("hf://"));
+  if (rule.path && field.find("://") != field.npos && !known_scheme) return false;
   if (value.kind == kList || value.kind == kMap || field.find('\0') != field.npos) return false;
   return rule.choices.empty() || Contains(rule.choices, field);
 }

@@ -24,6 +24,7 @@ struct Rule {
   std::string_view choices;    // As "a|b".
   size_t least_items = 0, most_items = SIZE_MAX;
   bool path = false;
+  bool url = false;    // The path may be in a store, as s3://bucket/name is.
   bool hub = false;    // The path may be hf://owner/name.
   bool prose = false;  // Taken from the command line exactly as typed.
 
