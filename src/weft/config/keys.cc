@@ -23,6 +23,7 @@ Rule LocalPath() { return {.path = true}; }
 Rule PathOrUrl() { return {.path = true, .url = true}; }
 Rule PathOrHub() { return {.path = true, .url = true, .hub = true}; }
 Rule Prose() { return {.prose = true}; }
+Rule Secret() { return {.prose = true, .secret = true}; }
 
 bool InRange(const Rule& rule, double number) {
   return number == rule.special || ((rule.low_excluded ? number > rule.low : number >= rule.low) &&
@@ -167,6 +168,7 @@ std::string Key::Accepts() const {
 }
 
 std::string Key::Get(const Config& config) const {
+  if (rule.secret) return Write(std::string());
   return std::visit([&](auto member) { return Write(config.*member); }, field);
 }
 

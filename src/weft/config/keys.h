@@ -24,9 +24,10 @@ struct Rule {
   std::string_view choices;    // As "a|b".
   size_t least_items = 0, most_items = SIZE_MAX;
   bool path = false;
-  bool url = false;    // The path may be in a store, as s3://bucket/name is.
-  bool hub = false;    // The path may be hf://owner/name.
-  bool prose = false;  // Taken from the command line exactly as typed.
+  bool url = false;     // The path may be in a store, as s3://bucket/name is.
+  bool hub = false;     // The path may be hf://owner/name.
+  bool prose = false;   // Taken from the command line exactly as typed.
+  bool secret = false;  // Never shown or stored: Get gives the empty text.
 
   Rule Below(double bound) const;
   Rule Or(int value) const;
