@@ -25,7 +25,7 @@ TEST(Decoder, TheCacheGivesTheLogitsOfTheFullPass) {
 }
 
 // The share of each token, for probabilities 0.1, 0.4, 0.2 and 0.3.
-std::vector<double> Shares(const SamplingOptions& options) {
+std::vector<double> Shares(const SamplerOptions& options) {
   const std::vector logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
   std::vector<double> shares(logits.size());
   for (int i = 0; i < 1000; ++i) shares.at(Sample(logits, options, (i + 0.5) / 1000)) += 1e-3;

@@ -4,6 +4,7 @@
 
 #include "weft/graph/ops/layout.h"
 #include "weft/models/model.h"
+#include "weft/nn/paging.h"
 #include "weft/quant/quantize.h"
 
 namespace weft {
@@ -15,8 +16,8 @@ constexpr size_t kChunk = 512;  // Bounds the activations of a long prompt.
 Function Trace(const Config& config, Variables& variables, int64_t length, int64_t capacity) {
   const Tensor tokens = Parameter({kI32, {1, length}});
   const Tensor start = Parameter({kI32});
-  Head head =
-      Quantize(config, variables, TraceModel(config, variables, Pass::OverCache(start, length, capacity), tokens));
+  Paging paging{start, length, capacity};
+  Head head = Quantize(config, variables, TraceModel(config, variables, Pass::OverPages(paging), tokens));
   head.hidden = Slice(head.hidden, 1, length - 1, length);
   Function function{{tokens, start}, {Logits(head)}};
   for (const State& state : variables.states) {

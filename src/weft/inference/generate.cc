@@ -14,9 +14,9 @@
 namespace weft {
 namespace {
 
-SamplingOptions SamplingOf(const Config& c) {
+SamplerOptions SamplingOf(const Config& c) {
   const std::string& strategy = c.decode_sampling_strategy;
-  const SamplingOptions options{
+  const SamplerOptions options{
       .greedy = strategy == "greedy",
       .temperature = c.decode_sampling_temperature,
       .top_k = strategy == "topk" || strategy == "composite" ? c.decode_sampling_top_k : 0,
@@ -56,7 +56,7 @@ int64_t TokensToMake(const Config& config, int64_t prompt) {
 
 void Generate(const Config& config, const Pretrained& model, const std::function<void(std::string_view)>& emit) {
   const Tokenizer tokenizer = TokenizerFor(config, model);
-  const SamplingOptions sampling = SamplingOf(config);
+  const SamplerOptions sampling = SamplingOf(config);
   std::vector<int32_t> next = EncodePrompt(config, tokenizer);
   const int64_t limit = TokensToMake(config, std::ssize(next));
   const int64_t capacity = std::ssize(next) + limit - 1;

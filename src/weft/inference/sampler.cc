@@ -9,7 +9,7 @@
 
 namespace weft {
 
-int32_t Sample(std::span<const float> logits, const SamplingOptions& options, double uniform) {
+int32_t Sample(std::span<const float> logits, const SamplerOptions& options, double uniform) {
   Require(std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }),
           "the model's logits are not finite: its weights have diverged, or overflow the dtype. Try dtype=float32");
   const auto best = static_cast<int32_t>(std::ranges::max_element(logits) - logits.begin());

@@ -5,7 +5,7 @@
 
 namespace weft {
 
-struct SamplingOptions {
+struct SamplerOptions {
   bool greedy = true;
   double temperature = 1;
   int64_t top_k = 0;     // 0 for all.
@@ -13,6 +13,6 @@ struct SamplingOptions {
 };
 
 // Picks a token. `uniform`, in (0, 1), is the only chance in it.
-int32_t Sample(std::span<const float> logits, const SamplingOptions& options, double uniform);
+int32_t Sample(std::span<const float> logits, const SamplerOptions& options, double uniform);
 
 }  // namespace weft

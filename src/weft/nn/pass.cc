@@ -6,6 +6,7 @@
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/source.h"
 #include "weft/nn/axes.h"
+#include "weft/nn/paging.h"
 
 namespace weft {
 namespace {
@@ -24,10 +25,9 @@ Pass Pass::OverPackedRows(const Tensor& positions, const Tensor& segments, Remat
           .remat = std::move(remat)};
 }
 
-Pass Pass::OverCache(const Tensor& start, int64_t length, int64_t capacity) {
-  const Tensor index = Iota({1, length}, 1) + start;
-  return {
-      .positions = index, .keys = {Full(index.type(), 0), index + 1}, .cache_start = start, .cache_capacity = capacity};
+Pass Pass::OverPages(Paging& paging) {
+  const Tensor index = Iota({1, paging.length}, 1) + paging.start;
+  return {.positions = index, .keys = {Full(index.type(), 0), index + 1}, .paging = &paging, .longest = paging.capacity};
 }
 
 Pass Pass::Sliding(int64_t window) const {
@@ -72,9 +72,9 @@ Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, Att
     k = Rope(k, rotation);
   }
   const auto cached = [&](const Tensor& fresh) {
-    if (!cache_start) return fresh;
-    const Type type{fresh.dtype(), {fresh.size(0), cache_capacity, fresh.size(2), fresh.size(3)}, axes::Cache()};
-    return scope.Update(type, [&](const Tensor& cache) { return UpdateSlice(cache, fresh, cache_start, 1); });
+    if (paging == nullptr) return fresh;
+    const Type type{fresh.dtype(), {fresh.size(0), longest, fresh.size(2), fresh.size(3)}, axes::Cache()};
+    return scope.Update(type, [&](const Tensor& cache) { return UpdateSlice(cache, fresh, paging->start, 1); });
   };
   const Tensor all_k = cached(k.Named("key_proj"));
   const Tensor all_v = cached(v.Named("value_proj"));
@@ -85,10 +85,10 @@ Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, Att
 
 Tensor Pass::PreviousTokens(const Scope& scope) const {
   const int64_t length = tokens.size(1);
-  if (!cache_start) return Select(positions, Before(tokens), -1).WithAxes(axes::Tokens());
-  const Tensor history = scope.Update({kI32, {tokens.size(0), cache_capacity + 1}},
-                                      [&](const Tensor& all) { return UpdateSlice(all, tokens, cache_start + 1, 1); });
-  return Select(positions, DynamicSlice(history, cache_start, length, 1), -1);
+  if (paging == nullptr) return Select(positions, Before(tokens), -1).WithAxes(axes::Tokens());
+  const Tensor history = scope.Update({kI32, {tokens.size(0), longest + 1}},
+                                      [&](const Tensor& all) { return UpdateSlice(all, tokens, paging->start + 1, 1); });
+  return Select(positions, DynamicSlice(history, paging->start, length, 1), -1);
 }
 
 Tensor Pass::Dropout(const Scope& scope, const Tensor& x) const {

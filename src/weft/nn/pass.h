@@ -6,13 +6,15 @@
 
 namespace weft {
 
+class Paging;
+
 // All that differs between training and decoding, so that a model is written once for both.
 struct Pass {
   // Rows that hold documents side by side. A token sees the earlier ones of its own run of equal `segments`.
   static Pass OverPackedRows(const Tensor& positions, const Tensor& segments, Remat remat = {});
 
-  // `length` tokens that follow the first `start` (a scalar) in a cache of `capacity`.
-  static Pass OverCache(const Tensor& start, int64_t length, int64_t capacity);
+  // One row of tokens from any number of sequences, whose earlier keys and values lie in pages.
+  static Pass OverPages(Paging& paging);
 
   // The pass as one kind of layer sees it. Call these outside Repeat, so that all layers share what they compute.
   Pass Sliding(int64_t window) const;        // The token itself is one of the window.
@@ -35,9 +37,10 @@ struct Pass {
   KeyRange keys;
   bool causal = false;  // With `window`, what AttentionOptions may promise about the keys.
   int64_t window = 0;
+  int64_t chunk = 0;  // The size that Chunked was given.
   Remat remat;
-  Tensor cache_start;
-  int64_t cache_capacity = 0;
+  Paging* paging = nullptr;
+  int64_t longest = 0;  // With paging, the most tokens in a sequence.
   Rotation rotation;
   double dropout_rate = 0;
   Tensor dropout_key;  // int32 [batch, 1, 1], which differs from row to row and from step to step.
