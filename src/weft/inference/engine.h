@@ -36,16 +36,16 @@ class Engine {
   virtual int64_t max_length() const = 0;          // Constant. The most tokens that the model reads for a request.
 
   // Throws a UsageError that says what is wrong with a request, if anything is. Constant.
-  virtual void Check(const Request& request) const = 0;
+  virtual void Check(const EngineRequest& request) const = 0;
 
   // Checks and queues a request, and returns its number. Requests start in this order.
-  virtual int64_t Add(Request request) = 0;
+  virtual int64_t Add(EngineRequest request) = 0;
 
   // Drops a request, which gets no more outputs. One that is over is left alone.
   virtual void Cancel(int64_t request) = 0;
 
   // Runs the model once, over the next tokens of all running requests. Each has at most one output.
-  virtual std::vector<Output> Step() = 0;
+  virtual std::vector<EngineOutput> Step() = 0;
 
   virtual bool idle() const = 0;
   virtual EngineStats stats() const = 0;
@@ -55,6 +55,6 @@ class Engine {
 std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model);
 
 // A request with no prompt, as the config's decoding keys describe it.
-Request RequestOf(const Config& config);
+EngineRequest RequestOf(const Config& config);
 
 }  // namespace weft

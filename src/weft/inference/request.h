@@ -22,7 +22,7 @@ struct SamplingOptions {
   uint64_t seed = 0;  // A token's random bits are a function of this and of its position.
 };
 
-struct Request {
+struct EngineRequest {
   std::vector<int32_t> prompt;
   int64_t max_tokens = 0;  // Generation also ends where the context does. With 0 the prompt is only read.
   SamplingOptions sampling;
@@ -41,7 +41,7 @@ struct Candidate {
   float log_prob = 0;
 };
 
-struct Token {
+struct ScoredToken {
   int32_t id = 0;
   float log_prob = 0;          // If the request asked.
   std::vector<Candidate> top;  // The likeliest first.
@@ -50,11 +50,11 @@ struct Token {
 enum class Finish : uint8_t { kNotYet, kStopToken, kStopString, kLength, kError };
 
 // What a step added to a request. The first one comes when the whole prompt has been read.
-struct Output {
+struct EngineOutput {
   int64_t request = 0;
-  std::vector<Token> prompt;  // In the first, with prompt_log_probs: the prompt's tokens from the second on.
-  std::vector<Token> tokens;  // A token that stops generation is the last of these, and is not in the text.
-  std::string text;           // Whole characters. What may yet become a stop string is held back.
+  std::vector<ScoredToken> prompt;  // In the first, with prompt_log_probs: the prompt's tokens from the second on.
+  std::vector<ScoredToken> tokens;  // A token that stops generation is the last of these, and is not in the text.
+  std::string text;                 // Whole characters. What may yet become a stop string is held back.
   Finish finish = Finish::kNotYet;
   std::string error;          // With kError, which fails this request alone.
   int64_t cached_tokens = 0;  // Of the prompt, those that other requests had computed.

@@ -27,7 +27,8 @@ Pass Pass::OverPackedRows(const Tensor& positions, const Tensor& segments, Remat
 
 Pass Pass::OverPages(Paging& paging) {
   const Tensor index = Iota({1, paging.length}, 1) + paging.start;
-  return {.positions = index, .keys = {Full(index.type(), 0), index + 1}, .paging = &paging, .longest = paging.capacity};
+  return {
+      .positions = index, .keys = {Full(index.type(), 0), index + 1}, .paging = &paging, .longest = paging.capacity};
 }
 
 Pass Pass::Sliding(int64_t window) const {
@@ -86,8 +87,9 @@ Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, Att
 Tensor Pass::PreviousTokens(const Scope& scope) const {
   const int64_t length = tokens.size(1);
   if (paging == nullptr) return Select(positions, Before(tokens), -1).WithAxes(axes::Tokens());
-  const Tensor history = scope.Update({kI32, {tokens.size(0), longest + 1}},
-                                      [&](const Tensor& all) { return UpdateSlice(all, tokens, paging->start + 1, 1); });
+  const Tensor history = scope.Update({kI32, {tokens.size(0), longest + 1}}, [&](const Tensor& all) {
+    return UpdateSlice(all, tokens, paging->start + 1, 1);
+  });
   return Select(positions, DynamicSlice(history, paging->start, length, 1), -1);
 }
 
