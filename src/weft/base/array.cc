@@ -76,6 +76,13 @@ Array Array::Rows(int64_t begin, int64_t end) const {
   return rows;
 }
 
+Array Array::Reshaped(Shape shape) const {
+  Require(Count(shape) == count_, "{} cannot become {}", Describe(dtype_, shape_), Describe(dtype_, shape));
+  Array reshaped = *this;
+  reshaped.shape_ = std::move(shape);
+  return reshaped;
+}
+
 Array Array::As(DType dtype) const {
   Array result(dtype, shape_);
   for (int64_t i = 0; i < count_; ++i) result.Set(i, At(i));

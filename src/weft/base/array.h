@@ -45,6 +45,9 @@ class Array {
   // Entries [begin, end) of axis 0. They share this array's elements.
   Array Rows(int64_t begin, int64_t end) const;
 
+  // The same elements, shared, in another shape.
+  Array Reshaped(Shape shape) const;
+
   // A copy with its own elements.
   Array As(DType dtype) const;
 
