@@ -2,7 +2,7 @@
 # `make quickstart DATA=folder` trains on that folder. `make bench ARGS=--help` lists the benchmark's options.
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 
-.PHONY: build gpu tpu test sanitize fuzz quickstart bench bench-accelerator bench-cluster lint format clean
+.PHONY: build gpu tpu s3-server test sanitize fuzz quickstart bench bench-accelerator bench-cluster lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -15,6 +15,10 @@ build:
 # Each installs the maker's PJRT plugin where Weft finds it.
 gpu tpu:
 	@scripts/install-plugin $@
+
+# For the tests of object stores.
+s3-server:
+	@scripts/setup-env scripts/environment-s3.yml .conda-s3
 
 test:
 	@scripts/with-env scripts/test release

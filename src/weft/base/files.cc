@@ -18,8 +18,6 @@ FileSystem& SystemOf(const Path& path) {
 
 }  // namespace
 
-bool IsUrl(const Path& path) { return path.native().starts_with("s3://") || path.native().starts_with("gs://"); }
-
 File::File(Path path, Mode mode) : path_(std::move(path)), open_(SystemOf(path_).Open(path_, mode)) {}
 File::~File() = default;
 

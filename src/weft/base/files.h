@@ -13,7 +13,7 @@ namespace weft {
 // On a disk, or an s3:// or gs:// URL. This header's functions take both, unlike those of std::filesystem.
 using Path = std::filesystem::path;
 
-bool IsUrl(const Path& path);
+inline bool IsUrl(const Path& path) { return path.native().starts_with("s3://") || path.native().starts_with("gs://"); }
 
 class OpenFile;
 

@@ -188,6 +188,7 @@ int Complain(std::string_view message, int status) {
   if (has_company) cluster::Abort(status, message);
   ShowStatus("");
   Log("error: {}", message);
+  SyncLog();
   return status;
 }
 
@@ -203,6 +204,7 @@ int main(int argc, char** argv) {
     if (!weft::cluster::IsFirst()) weft::MuteLog();
     const int status = weft::Dispatch(std::vector<std::string>(argv + 1, argv + argc));
     weft::FlushOutput();
+    weft::SyncLog();
     weft::cluster::Leave();
     return status;
   } catch (const weft::UsageError& error) {

@@ -71,16 +71,14 @@ struct World {
             "{} processes were started, but Open MPI sees {}. Use its mpirun, or srun --mpi=pmix", launched,
             mpi->size());
 
-    std::array<char, 256> host{};
-    gethostname(host.data(), host.size() - 1);
     const Binding binding = FindBinding(by_mpirun);
-    const std::vector<std::string> hosts = Gather(*mpi, host.data());
+    const std::vector<std::string> hosts = Gather(*mpi, HostName());
     const std::vector<std::string> own = Gather(*mpi, binding.own);
     const std::vector<std::string> launcher = Gather(*mpi, binding.launcher);
     std::vector<Binding> neighbours;
     for (int rank = 0; rank < launched; ++rank) {
       if (rank == mpi->rank()) rank_on_machine = static_cast<int>(neighbours.size());
-      if (hosts[rank] == host.data()) neighbours.push_back({own[rank], launcher[rank]});
+      if (hosts[rank] == hosts[mpi->rank()]) neighbours.push_back({own[rank], launcher[rank]});
     }
     size_on_machine = static_cast<int>(neighbours.size());
     TakeShare(neighbours, rank_on_machine);
@@ -108,6 +106,14 @@ int Size() { return TheWorld().mpi ? TheMpi().size() : 1; }
 int RankOnMachine() { return TheWorld().rank_on_machine; }
 int SizeOnMachine() { return TheWorld().size_on_machine; }
 
+std::string HostName() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  return host.data();
+}
+
+bool IsWaiting() { return Size() > 1 && TheMpi().is_waiting(); }
+
 void Barrier() { AllGather({}); }
 
 std::vector<std::string> AllGather(std::string_view mine) {
@@ -126,6 +132,7 @@ void Leave() {
 void Abort(int status, std::string_view cause) {
   if (TheWorld().courier) TheCourier().Abort(status, cause);
   if (!cause.empty()) Log("error: {}", cause);
+  SyncLog();
   static_cast<void>(std::fflush(nullptr));
   _exit(status);
 }

@@ -14,6 +14,10 @@ int Size();
 // The same among the processes on this machine.
 int RankOnMachine();
 int SizeOnMachine();
+std::string HostName();
+
+// Whether some thread of this process is now waiting for another process.
+bool IsWaiting();
 
 // Every process must call these, in the same order. They wait for as long as it takes, mostly asleep.
 void Barrier();

@@ -68,6 +68,7 @@ void Courier::Abort(int status, std::string_view cause) {
   if (mpi_.rank() == 0) {
     ShowStatus("");
     if (!cause.empty()) Log("error: {}", cause);
+    SyncLog();
   } else if (!cause.empty()) {
     Mpi::Request request = mpi_.SendNote(0, note);
     bool heard = false;

@@ -85,6 +85,7 @@ void Mpi::Receive(int from, int tag, std::span<std::byte> bytes, std::vector<Req
 // MPI's own wait would spin, and keep the other threads out.
 void Mpi::Wait(std::vector<Request>& requests) {
   const auto start = std::chrono::steady_clock::now();
+  ++waiting_;
   for (Request& request : requests) {
     while (!IsComplete(request)) {
       const auto waited = std::chrono::steady_clock::now() - start;
@@ -95,6 +96,7 @@ void Mpi::Wait(std::vector<Request>& requests) {
       }
     }
   }
+  --waiting_;
   requests.clear();
 }
 

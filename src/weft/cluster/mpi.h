@@ -37,6 +37,7 @@ class Mpi {
 
   // How many messages have been started, notes aside.
   int64_t started() const { return started_; }
+  bool is_waiting() const { return waiting_ > 0; }
 
   void Finalize();
   void Abort(int status);
@@ -47,6 +48,7 @@ class Mpi {
 
   std::mutex mutex_;
   std::atomic<int64_t> started_ = 0;
+  std::atomic<int> waiting_ = 0;
   int rank_ = 0, size_ = 1;
   Handle world_, byte_;
   int (*isend_)(const void*, int, Handle, int, int, Handle, Request*);

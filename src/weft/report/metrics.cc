@@ -1,37 +1,45 @@
 #include "weft/report/metrics.h"
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <sstream>
 
 namespace weft {
 namespace {
 
 using Json = nlohmann::json;
 
-void DropRecords(const Path& path, const std::string& run_name, int64_t first_step) {
-  std::ifstream file(path);
+constexpr int64_t kMostBytes = int64_t{1} << 34;
+
+// Returns the step after the last that it dropped, or else `first_step`.
+int64_t DropRecords(const Path& path, const std::string& run_name, int64_t first_step) {
+  std::istringstream file(ReadFile(path, kMostBytes));
   std::string kept;
+  int64_t reached = first_step;
   bool changed = false;
   for (std::string line; std::getline(file, line);) {
     Json record = Json::parse(line, nullptr, false);
     const bool cut_short = file.eof() && record.is_discarded() && line.starts_with('{');
-    const bool again = record.is_object() && record["run_name"] == run_name && record["step"] >= first_step;
+    const bool again = record.is_object() && record["run_name"] == run_name && record["step"].is_number() &&
+                       record["step"] >= first_step;
     changed = changed || cut_short || again || file.eof();
+    if (again) reached = std::max(reached, record["step"].get<int64_t>() + 1);
     if (!cut_short && !again) kept += line + '\n';
   }
-  if (changed) WriteFile(canonical(path), kept);
+  if (changed) WriteFile(IsUrl(path) ? path : canonical(path), kept);
+  return reached;
 }
 
 }  // namespace
 
 MetricsWriter::MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step)
-    : run_name_(std::move(run_name)) {
+    : run_name_(std::move(run_name)), reached_(first_step) {
   std::set<Path> seen;
   for (const Path& path : paths) {
-    if (!seen.insert(absolute(path).lexically_normal()).second) continue;
-    MakeFolder(absolute(path).parent_path());
-    if (is_regular_file(path)) DropRecords(path, run_name_, first_step);
+    const Path whole = IsUrl(path) ? path : absolute(path);
+    if (!seen.insert(whole.lexically_normal()).second) continue;
+    MakeFolder(whole.parent_path());
+    if (Inspect(path).is_file()) reached_ = std::max(reached_, DropRecords(path, run_name_, first_step));
     files_.emplace_back(path, File::Mode::kAppend);
   }
 }
@@ -43,6 +51,10 @@ void MetricsWriter::Write(int64_t step, const Metrics& metrics) {
   record["format_version"] = kVersion;
   const std::string line = record.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
   for (File& file : files_) file.Write(line);
+}
+
+void MetricsWriter::Sync() {
+  for (File& file : files_) file.Sync();
 }
 
 }  // namespace weft

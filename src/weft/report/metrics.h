@@ -21,9 +21,14 @@ class MetricsWriter {
   MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step);
 
   void Write(int64_t step, const Metrics& metrics);
+  // The records so far then outlast a crash. In a store, later ones may be lost even without one.
+  void Sync();
+  // The first step that no earlier start of the run had taken.
+  int64_t reached() const { return reached_; }
 
  private:
   std::string run_name_;
+  int64_t reached_;
   std::deque<File> files_;
 };
 

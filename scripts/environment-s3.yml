@@ -1,0 +1,5 @@
+name: weft-s3
+channels:
+  - conda-forge
+dependencies:
+  - seaweedfs=4.18
