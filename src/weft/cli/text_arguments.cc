@@ -27,7 +27,8 @@ TextArguments ReadTextArguments(std::string_view command, std::span<const std::s
 }
 
 Corpus TrainingCorpus(const Config& config) {
-  return Corpus({config.train_files, config.train_data_columns[0], config.text_encoding, config.base_output_directory});
+  return Corpus({config.train_files, config.train_data_columns[0], config.text_encoding, config.base_output_directory,
+                 config.max_bad_records});
 }
 
 }  // namespace weft

@@ -77,16 +77,28 @@ Corpus::Corpus(CorpusOptions options) : options_(std::move(options)) {
   }
   Require(!finder.files.empty(), "the corpus is empty: {} has no plain text or JSON Lines files. Name data that has",
           Summarize(options_.patterns));
-  files_ = std::move(finder.files);
-  for (const Path& file : files_) bytes_ += File(file, File::Mode::kRead).size();
+  for (const Path& file : finder.files) {
+    bytes_ +=
+        files_.emplace_back(DataFile{Inspect(file), IsJsonLines(file) ? FileFormat::kJson : FileFormat::kPlainText})
+            .size;
+  }
+}
+
+std::string DataFile::Where(int64_t line) const { return fmt::format("{}:{}", path.string(), line); }
+
+std::string_view RequireText(const Passage& passage) { return passage.text; }
+
+void Corpus::Read(const DataFile& file, LeftOut& left_out, const Visit& visit) const {
+  TextReader reader(file.path, options_.encoding);
+  left_out.blank += ReadDocuments(file, reader, options_, visit);
 }
 
 void Corpus::Read(std::string_view activity, const std::function<void(const Passage&)>& visit) const {
   int64_t bytes_before = 0;
   int64_t shown = -1;
   int64_t blank = 0;
-  for (const Path& file : files_) {
-    TextReader reader(file, options_.encoding);
+  for (const DataFile& file : files_) {
+    TextReader reader(file.path, options_.encoding);
     blank += ReadDocuments(file, reader, options_, [&](const Passage& passage) {
       const int64_t percent = 100 * (bytes_before + reader.bytes_read()) / (bytes_ + 1);
       if (std::exchange(shown, percent) != percent) {

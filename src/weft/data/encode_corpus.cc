@@ -40,8 +40,8 @@ class Encoder {
     if (cut == 0 && !passage.ends_document) {
       if (uncut_.size() >= retry_at_) retry_at_ = std::min<size_t>(2 * uncut_.size(), kMostUncutBytes);
       if (std::ssize(uncut_) > kMostUncutBytes) {
-        Fail("{}:{}: the tokenizer finds no break between words in the next {}, which is the limit. Split the file",
-             passage.file->string(), passage.line, DescribeBytes(kMostUncutBytes));
+        Fail("{}: the tokenizer finds no break between words in the next {}, which is the limit. Split the file",
+             passage.file->Where(passage.line), DescribeBytes(kMostUncutBytes));
       }
       return;
     }
@@ -56,7 +56,7 @@ class Encoder {
   void Flush() {
     pool_.For(std::ssize(wave_), [&](int64_t job, int /*thread*/) { Encode(wave_[job]); });
     for (const Job& job : wave_) {
-      Require(job.fault.empty(), "{}:{}: {}", job.source.file->native(), job.source.line, job.fault);
+      if (!job.fault.empty()) Fail("{}: {}", job.source.file->Where(job.source.line), job.fault);
       visit_(job.ids, job.source.ends_document);
     }
     wave_.clear();
@@ -68,7 +68,8 @@ class Encoder {
     job.ids = tokenizer_.Encode(job.text, job.place);
     const auto past = std::ranges::find_if(job.ids, [&](int32_t id) { return id >= vocab_size_; });
     if (past == job.ids.end()) return;
-    if (!job.source.is_record) job.source.line += std::ranges::count(tokenizer_.Decode({job.ids.begin(), past}), '\n');
+    if (job.source.file->format == FileFormat::kPlainText)
+      job.source.line += std::ranges::count(tokenizer_.Decode({job.ids.begin(), past}), '\n');
     job.fault = fmt::format("the token {} ({:?}) is past vocab_size={}. This tokenizer needs vocab_size={}", *past,
                             tokenizer_.Bytes(*past), vocab_size_, tokenizer_.size());
   } catch (const std::exception& fault) {  // Nothing may be thrown on the pool.

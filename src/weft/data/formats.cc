@@ -29,11 +29,6 @@ std::string ExtensionOf(const Path& file) {
   return extension;
 }
 
-bool IsJsonLines(const Path& file) {
-  const std::string extension = ExtensionOf(file);
-  return extension == ".jsonl" || extension == ".ndjson" || extension == ".jsonlines" || extension == ".json";
-}
-
 // The first line that is not blank, as far as `text` has it.
 std::string_view FirstLine(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
@@ -87,20 +82,20 @@ class RecordParser {
   std::vector<std::string_view> columns_;
 };
 
-int64_t ReadJsonLines(const Path& file, TextReader& reader, std::string_view column, const Visit& visit) {
+int64_t ReadJsonLines(const DataFile& file, TextReader& reader, std::string_view column, const Visit& visit) {
   RecordParser parser(column);
   int64_t blank = 0;
-  ReadLines(file, reader, [&](std::string_view line, int64_t number) {
+  ReadLines(file.path, reader, [&](std::string_view line, int64_t number) {
     std::string_view text;
     try {
       text = parser.TextOf(line);
     } catch (const Error& error) {
-      Fail("{}:{}: {}", file.string(), number, error.what());
+      Fail("{}: {}", file.Where(number), error.what());
     }
     if (IsBlank(text)) {
       ++blank;
     } else {
-      visit({.text = text, .ends_document = true, .file = &file, .line = number, .is_record = true});
+      visit({.text = text, .ends_document = true, .file = &file, .line = number});
     }
   });
   return blank;
@@ -115,25 +110,30 @@ void WarnIfRecords(const Path& file, std::string_view head, std::string_view col
   }
 }
 
-int64_t ReadPlainText(const Path& file, TextReader& reader, std::string_view column, const Visit& visit) {
+int64_t ReadPlainText(const DataFile& file, TextReader& reader, std::string_view column, const Visit& visit) {
   std::string text;
   for (size_t seen = 0; IsBlank(std::string_view(text).substr(seen));) {
     seen = text.size();
     if (!reader.Read(text)) return 1;
   }
-  WarnIfRecords(file, text, column);
+  WarnIfRecords(file.path, text, column);
   std::string next;
   int64_t line = 1;
   for (bool more = true; more; text.swap(next)) {
     next.clear();
     more = reader.Read(next);
-    visit({.text = text, .ends_document = !more, .file = &file, .line = line, .is_record = false});
+    visit({.text = text, .ends_document = !more, .file = &file, .line = line});
     line += std::ranges::count(text, '\n');
   }
   return 0;
 }
 
 }  // namespace
+
+bool IsJsonLines(const Path& file) {
+  const std::string extension = ExtensionOf(file);
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".jsonlines" || extension == ".json";
+}
 
 std::optional<Unreadable> WhyUnreadable(const Path& file, const CorpusOptions& options) {
   if (std::error_code ignored; !is_regular_file(file, ignored)) {
@@ -179,8 +179,8 @@ void ReadLines(const Path& file, TextReader& reader, const std::function<void(st
   }
 }
 
-int64_t ReadDocuments(const Path& file, TextReader& reader, const CorpusOptions& options, const Visit& visit) {
-  return (IsJsonLines(file) ? ReadJsonLines : ReadPlainText)(file, reader, options.column, visit);
+int64_t ReadDocuments(const DataFile& file, TextReader& reader, const CorpusOptions& options, const Visit& visit) {
+  return (file.format == FileFormat::kJson ? ReadJsonLines : ReadPlainText)(file, reader, options.column, visit);
 }
 
 }  // namespace weft

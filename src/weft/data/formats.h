@@ -16,11 +16,13 @@ struct Unreadable {
 };
 std::optional<Unreadable> WhyUnreadable(const Path& file, const CorpusOptions& options);
 
+bool IsJsonLines(const Path& file);
+
 // Streams the lines that are not blank, each with its number.
 void ReadLines(const Path& file, TextReader& reader, const std::function<void(std::string_view, int64_t)>& visit);
 
 // Streams the documents of one file, in the format that its name gives, and returns how many were blank.
-int64_t ReadDocuments(const Path& file, TextReader& reader, const CorpusOptions& options,
+int64_t ReadDocuments(const DataFile& file, TextReader& reader, const CorpusOptions& options,
                       const std::function<void(const Passage&)>& visit);
 
 }  // namespace weft

@@ -123,7 +123,7 @@ TextBatches::TextBatches(const Corpus& corpus, const Tokenizer& tokenizer, TextO
   ScratchArray<Segment> cut(options_.scratch_folder, /*shared=*/false);
   store_->Tokenize(corpus, tokenizer, options_, cut);
   Require(cut.size() > 0, "there is nothing to predict in {}{}: no document has two tokens. Name data with more text",
-          corpus.files()[0].string(), corpus.files().size() > 1 ? " and the rest" : "");
+          corpus.files()[0].path.string(), corpus.files().size() > 1 ? " and the rest" : "");
   store_->Pack(cut, options_);
 }
 

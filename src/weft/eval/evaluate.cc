@@ -77,7 +77,8 @@ EvalResults EvaluateFiles(Config config, const Pretrained& model, size_t limit) 
   EvalResults results{model.Describe(), config.dtype, config.max_target_length};
   std::vector<Requests> for_texts;
   std::vector<Requests> for_choices;
-  for (const Path& file : all.files()) {
+  for (const DataFile& data : all.files()) {
+    const Path& file = data.path;
     std::vector<Question> questions = ReadQuestions(file, config.text_encoding);
     if (questions.empty()) {
       options.patterns = {file.string()};

@@ -55,7 +55,8 @@ struct Files {
     if (shards.files() > 0) {
       survey = shards.ReadAll(config.document_start_token);
     } else {
-      corpus = Corpus({patterns, columns[0], config.text_encoding, config.base_output_directory});
+      corpus =
+          Corpus({patterns, columns[0], config.text_encoding, config.base_output_directory, config.max_bad_records});
     }
   }
 
