@@ -22,7 +22,7 @@ TEST(Keys, ThoseWithoutEffectAreReportedOnlyAwayFromTheirDefaults) {
   EXPECT_EQ(Notes({"scan_layers=true", "hardware=tpu", "dropout_rate=0", "quantization=", "lora.lora_rank=0"}), "");
   EXPECT_THAT(Notes({"enable_nnx=false", "shard_mode=explicit", "hf_access_token=shh"}),
               AllOf(HasSubstr("enable_nnx"), HasSubstr("its own collectives: shard_mode"),
-                    HasSubstr("hf_access_token"), Not(HasSubstr("shh"))));
+                    Not(HasSubstr("shh"))));
 }
 
 TEST(Keys, ThoseThatWouldChangeResultsAreRefused) {

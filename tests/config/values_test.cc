@@ -38,7 +38,7 @@ TEST(Values, BadOnesAreRefusedByName) {
                                 "packing=maybe",
                                 "dtype=float16",
                                 "remat_policy=null",
-                                "dataset_type=tfds",
+                                "dataset_type=mmap",
                                 "mlp_activations=[]",
                                 "mlp_activations=[silu,silu,silu]",
                                 "mlp_activations=swiglu",

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "weft/config/axis_rules.h"
+#include "weft/config/data_keys.h"
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
 
@@ -125,8 +126,24 @@ void CheckData(const Config& c, Checker& check) {
                  "document_start_token would have no effect on synthetic data; it is for .bin shards");
   check.RefuseIf(c.eval_interval > 0 && synthetic && c.eval_steps <= 0, "eval_interval|dataset_type|eval_steps",
                  "eval_interval needs eval_steps above 0, since synthetic data has no end");
-  check.RefuseIf(c.eval_interval > 0 && !synthetic && c.eval_files.empty(), "eval_interval|dataset_type|eval_files",
+  check.RefuseIf(c.eval_interval > 0 && !synthetic && EvalDataKey(c).empty(), "eval_interval|dataset_type|eval_files",
                  "eval_interval is {}, but there is nothing to evaluate on; set eval_files", c.eval_interval);
+  check.RefuseIf(!synthetic && c.dataset_type != "text" && !c.train_files.empty(), "dataset_type|train_files",
+                 "dataset_type={} would ignore train_files; remove one of them", c.dataset_type);
+  check.RefuseIf(!c.grain_train_files.empty() && !c.grain_train_mixture_config_path.empty(),
+                 "grain_train_files|grain_train_mixture_config_path",
+                 "grain_train_mixture_config_path would replace grain_train_files; remove one of them");
+  check.RefuseIf(c.olmo_path_remap_from.empty() != c.olmo_path_remap_to.empty(),
+                 "olmo_path_remap_from|olmo_path_remap_to",
+                 "set both olmo_path_remap_from and olmo_path_remap_to, or neither");
+  const bool joins = c.packing && c.grain_packing_type == "concat_then_split";
+  check.RefuseIf(!c.reset_attention_mask && !joins, "reset_attention_mask|grain_packing_type|packing",
+                 "reset_attention_mask=false needs packing=true and grain_packing_type=concat_then_split");
+  check.RefuseIf(!c.reset_attention_mask && c.max_segments_per_seq != -1, "max_segments_per_seq|reset_attention_mask",
+                 "max_segments_per_seq would have no effect, as with reset_attention_mask=false a row is one segment");
+  for (const std::string_view key : UnreadDataKeys(c)) {
+    check.WarnIf(true, "{} has no effect with dataset_type={}", key, c.dataset_type);
+  }
 }
 
 void CheckCurriculum(const Config& c, Checker& check) {
@@ -161,7 +178,7 @@ void CheckOptimizer(const Config& c, Checker& check) {
   check.RefuseIf(c.enable_rampup_batch_size && (c.enable_diloco || c.reuse_example_batch),
                  "enable_rampup_batch_size|enable_diloco|reuse_example_batch",
                  "enable_rampup_batch_size works with neither enable_diloco nor reuse_example_batch; turn one off");
-  const bool trains = c.dataset_type == "synthetic" || !c.train_files.empty();
+  const bool trains = c.dataset_type == "synthetic" || !TrainDataKey(c).empty();
   check.WarnIf(trains && c.weight_dtype == "float16" && c.opt_type != "sgd",
                "with weight_dtype=float16 Adam's moments underflow, and its steps go wrong; train in float32");
   check.WarnIf(c.IsSet("steps") && c.ScheduleSteps() < c.TotalSteps(),

@@ -35,6 +35,8 @@ bool IsDefault(std::string_view name, const Yaml& value) {
 // Whether this is what MaxText's own base.yml says, which for a few keys is not how Weft spells its default.
 bool IsAsShipped(std::string_view name, const Yaml& value) {
   if (name == "hardware") return value.text == "tpu";
+  if (name == "grain_packing_type") return value.text == "first_fit";
+  if (name == "use_truncation") return value.AsBool() == true;
   if (name == "data_sharding" && value.items.size() == 1) return IsDefault(name, value.items[0]);
   if (name != "logical_axis_rules") return IsDefault(name, value);
   Config config;

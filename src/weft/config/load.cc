@@ -7,6 +7,7 @@
 #include "weft/config/axis_rules.h"
 #include "weft/config/checks.h"
 #include "weft/config/config.h"
+#include "weft/config/data_keys.h"
 #include "weft/config/interpolate.h"
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
@@ -50,6 +51,7 @@ class Loader {
     for (const auto& [key, setting] : settings_) Apply(key);
     StackRules(first_rules, from_model, from_file, {&from_arguments, &from_environment});
     ImplyDatasetType();
+    ImplyPacking(config_);
     NameTheRun();
     config_.Derive();
     CheckModelOverrides(from_model, from_file);
@@ -135,10 +137,10 @@ class Loader {
 
   // Since MaxText 0.2.7, base.yml says synthetic. That too gives way to files.
   void ImplyDatasetType() {
-    if (config_.train_files.empty() && config_.eval_files.empty()) return;
-    if (config_.IsSet("dataset_type") && !settings_["dataset_type"].in_base) return;
+    const std::string_view implied = ImpliedDatasetType(config_);
+    if (implied.empty() || (config_.IsSet("dataset_type") && !settings_["dataset_type"].in_base)) return;
     config_.set_keys.erase("dataset_type");
-    config_.dataset_type = "text";
+    config_.dataset_type = implied;
   }
 
   // The run will not be the model that it is named after, so that must be either asked for or said.
