@@ -25,6 +25,6 @@ inline Axes Tokens() { return {"activation_batch", "activation_length"}; }
 inline Axes Residual() { return {"activation_batch", "activation_norm_length", "activation_embed"}; }
 inline Axes PerHead() { return {"activation_batch", "activation_length", "activation_heads", "activation_kv"}; }
 inline Axes Hidden() { return {"activation_batch", "activation_length", "activation_mlp"}; }
-inline Axes Cache() { return {"cache_batch", "cache_sequence", "cache_heads", "cache_kv"}; }
+inline Axes Cache() { return {"", "", kKvHeads, "", ""}; }
 
 }  // namespace weft::axes

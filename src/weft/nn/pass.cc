@@ -74,7 +74,7 @@ Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, Att
   }
   const auto cached = [&](const Tensor& fresh) {
     if (paging == nullptr) return fresh;
-    const Type type{fresh.dtype(), {fresh.size(0), longest, fresh.size(2), fresh.size(3)}, axes::Cache()};
+    const Type type{fresh.dtype(), {fresh.size(0), longest, fresh.size(2), fresh.size(3)}};
     return scope.Update(type, [&](const Tensor& cache) { return UpdateSlice(cache, fresh, paging->start, 1); });
   };
   const Tensor all_k = cached(k.Named("key_proj"));

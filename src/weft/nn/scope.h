@@ -35,13 +35,17 @@ class Scope {
   // In the dtype that weights are kept in.
   Tensor Weight(std::string_view name, const std::vector<Dim>& dims, Initializer initializer) const;
 
-  // Declares state, and returns the next value that `update` makes of it.
+  // Declares state, and returns the next value that `update` makes of it. Repeated layers hand one on to each other.
   Tensor Update(const Type& type, const std::function<Tensor(const Tensor&)>& update) const;
+
+  // How often this place is repeated, and which of those it is: an int32 scalar.
+  int64_t repeats() const;
+  Tensor Repetition() const;
 
   // A random key of this place's own, and of each repeated layer's, from an int32 key.
   Tensor Fork(const Tensor& key) const;
 
-  // Applies `layer` to x `count` times. It is traced once, and whatever it declares is stacked.
+  // Applies `layer` to x `count` times. It is traced once, and the weights that it declares are stacked.
   Tensor Repeat(int64_t count, const Remat& remat, const Tensor& x,
                 const std::function<Tensor(const Scope&, const Tensor&)>& layer) const;
 

@@ -52,6 +52,18 @@ Types ScatterAddOp::Infer(const Tensors& inputs) const {
 
 Tensors ScatterAddOp::Vjp(const Backward& b) const { return {b.cotangent, Tensor(), Take(b.cotangent, b.inputs[1])}; }
 
+Types PutOp::Infer(const Tensors& inputs) const {
+  const Tensor& whole = inputs[0];
+  Type parts{whole.dtype(), {inputs[1].size(0)}};
+  for (int d = 0; d < whole.rank(); ++d) {
+    if (std::ranges::count(axes, d) == 0) parts.shape.push_back(whole.size(d));
+  }
+  Require(inputs[1].type().Matches({kI32, {parts.shape[0], std::ssize(axes)}}) && parts.rank() > 1 &&
+              inputs[2].type().Matches(parts),
+          "parts {} cannot be put at places {} of {}", inputs[2], inputs[1], whole);
+  return {whole.type()};
+}
+
 Types DynamicSliceOp::Infer(const Tensors& inputs) const {
   const Type part{inputs[0].dtype(), shape, inputs[0].type().axes};
   CheckBox(inputs[0].type(), part, std::span(inputs).subspan(1));
@@ -67,6 +79,10 @@ Tensor Take(const Tensor& table, const Tensor& ids) { return Emit<TakeOp>({table
 
 Tensor ScatterAdd(const Tensor& table, const Tensor& ids, const Tensor& rows) {
   return Emit<ScatterAddOp>({table, ids, rows});
+}
+
+Tensor Put(const Tensor& whole, Shape axes, const Tensor& places, const Tensor& parts) {
+  return Emit<PutOp>({whole, places, parts}, std::move(axes));
 }
 
 Tensor DynamicSlice(const Tensor& x, const Tensors& starts, Shape shape) {

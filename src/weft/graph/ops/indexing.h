@@ -17,6 +17,14 @@ struct ScatterAddOp final : Op {
   Tensors Vjp(const Backward& b) const override;
 };
 
+// Inputs: the whole, the places, the parts.
+struct PutOp final : Op {
+  explicit PutOp(Shape axes) : axes(std::move(axes)) {}
+  std::string_view Name() const override { return "put"; }
+  Types Infer(const Tensors& inputs) const override;
+  Shape axes;
+};
+
 // Inputs: the whole, then a start for each dimension.
 struct DynamicSliceOp final : Op {
   explicit DynamicSliceOp(Shape shape) : shape(std::move(shape)) {}
@@ -36,6 +44,10 @@ Tensor Take(const Tensor& table, const Tensor& ids);
 
 // The table after table[ids] += rows, in the order of `ids`.
 Tensor ScatterAdd(const Tensor& table, const Tensor& ids, const Tensor& rows);
+
+// `whole` with each of `parts` written over it. Row i of `places` has the indices of part i along `axes`, which rise,
+// and a part spans the other axes. A part whose place is out of range is dropped. It has no gradient.
+Tensor Put(const Tensor& whole, Shape axes, const Tensor& places, const Tensor& parts);
 
 // The box of that shape whose corner is `starts`, and `base` with `part` written over such a box. A start is an int32
 // scalar, or an empty tensor for 0. Neither op has a gradient.

@@ -16,6 +16,7 @@ KernelFactory DynamicSliceKernel;
 KernelFactory MapKernel;
 KernelFactory MatmulKernel;
 KernelFactory NormKernel, NormGradientKernel;
+KernelFactory PagedAttentionKernel, PutKernel;
 KernelFactory RopeKernel;
 KernelFactory ScanKernel;
 KernelFactory SigmoidUnitKernel, SigmoidUnitGradientKernel;
