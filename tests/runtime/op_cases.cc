@@ -174,17 +174,16 @@ void AddExact(std::vector<ForwardCase>& cases) {
                    DynamicSlice(table, {at(6), at(1)}, {2, 2}), DynamicSlice(table, at(5), 2, 1),
                    UpdateSlice(table, Full({kF32, {2, 1}}, -1), {at(0), at(6)})};
   };
-  const auto updates = [](In t) {
+  const auto backwards = [](In t) {
     ScanBuilder scan(2, {}, true);
     const Tensor sum = scan.Carry(Iota({4}, 0));
     const Tensor row = scan.Slice(t[0]);
-    scan.Replaces(0, row);
     return scan.Finish({Max(sum, row)}, {Max(row, 0) - sum, row});
   };
   cases.push_back({"integers", {numbers}, integers});
   cases.push_back({"casts", {Normal({5, 7}, 1, 10)}, casts});
   cases.push_back({"clamped_indices", {numbers}, clamped});
-  cases.push_back({"scan_updates", {numbers}, updates});
+  cases.push_back({"scan_backwards", {numbers}, backwards});
 }
 
 // Ring attention gives the gradient a context and a log-sum-exp over more keys than it has.

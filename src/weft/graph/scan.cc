@@ -40,9 +40,6 @@ Types ScanOp::Infer(const Tensors& inputs) const {
     }
     types.push_back(i < carries ? result : Stacked(result, length));
   }
-  for (const auto& [output, input] : updates) {
-    Require(types[output].Matches(inputs[input].type()), "{} cannot replace {}", types[output], inputs[input]);
-  }
   return types;
 }
 
@@ -69,20 +66,12 @@ Tensor ScanBuilder::Slice(const Tensor& stack) {
   return slices_.emplace_back(Parameter(Unstacked(stack.type()), stack.node().layer));
 }
 
-void ScanBuilder::Replaces(int result, const Tensor& slice) {
-  op_.updates.emplace_back(result, std::ranges::find(slices_, slice) - slices_.begin());
-}
-
 Tensors ScanBuilder::Finish(const Tensors& next_carries, const Tensors& results) const {
   Require(next_carries.size() == carries_.size(), "a scan with {} carries returns {}", carries_.size(),
           next_carries.size());
   ScanOp op = op_;
   op.carries = static_cast<int>(carries_.size());
   op.stacks = static_cast<int>(stacks_.size());
-  for (auto& [output, input] : op.updates) {
-    output += op.carries;
-    input += op.carries;
-  }
 
   const Tensors own = Join(carries_, slices_);
   const Tensors roots = Join(next_carries, results);

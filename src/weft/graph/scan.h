@@ -30,8 +30,7 @@ struct ScanOp final : Op {
   Remat remat;
   int carries = 0;
   int stacks = 0;
-  std::vector<std::pair<int, int>> updates;  // (output, input): a stack's new value, which can take its memory.
-  std::vector<int> offloaded;                // Stacked outputs that a back end may keep in the host's memory.
+  std::vector<int> offloaded;  // Stacked outputs that a back end may keep in the host's memory.
 };
 
 // Traces a scan: make one, take carries and slices from it, compute with them, and hand the results to Finish.
@@ -42,9 +41,6 @@ class ScanBuilder {
 
   Tensor Carry(const Tensor& initial);
   Tensor Slice(const Tensor& stack);
-
-  // Says that stacked result number `result` is the new value of the stack that `slice` came from.
-  void Replaces(int result, const Tensor& slice);
 
   // Returns the last value of each carry, then each of `results` stacked.
   Tensors Finish(const Tensors& next_carries, const Tensors& results = {}) const;

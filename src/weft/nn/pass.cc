@@ -74,8 +74,10 @@ Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, Att
   }
   const auto cached = [&](const Tensor& fresh) {
     if (paging == nullptr) return fresh;
-    const Type type{fresh.dtype(), {fresh.size(0), longest, fresh.size(2), fresh.size(3)}};
-    return scope.Update(type, [&](const Tensor& cache) { return UpdateSlice(cache, fresh, paging->start, 1); });
+    const Type type{fresh.dtype(), {scope.repeats(), longest, fresh.size(2), fresh.size(3)}};
+    const Tensors corner{scope.Repetition(), paging->start, {}, {}};
+    const Tensor all = scope.Update(type, [&](const Tensor& cache) { return UpdateSlice(cache, fresh, corner); });
+    return DynamicSlice(all, corner[0], 1, 0);
   };
   const Tensor all_k = cached(k.Named("key_proj"));
   const Tensor all_v = cached(v.Named("value_proj"));

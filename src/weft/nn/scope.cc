@@ -11,8 +11,7 @@ namespace weft {
 struct Scope::Stack {
   int64_t count;
   ScanBuilder scan;
-  Tensors states;  // Stacked.
-  Tensors updates;
+  Tensors states, updates;
 };
 
 Scope Scope::operator/(std::string_view name) const {
@@ -35,18 +34,21 @@ Tensor Scope::Weight(std::string_view name, const std::vector<Dim>& dims, Initia
 }
 
 Tensor Scope::Update(const Type& type, const std::function<Tensor(const Tensor&)>& update) const {
-  if (stack_ == nullptr) {
-    const Tensor parameter = Parameter(type, path_);
-    return variables_->states.emplace_back(State{parameter, update(parameter)}).next;
-  }
-  const Tensor slice = stack_->scan.Slice(stack_->states.emplace_back(Parameter(Stacked(type, stack_->count), path_)));
-  stack_->scan.Replaces(static_cast<int>(stack_->updates.size()), slice);
-  return stack_->updates.emplace_back(update(slice));
+  const Tensor parameter = Parameter(type, path_);
+  if (stack_ == nullptr) return variables_->states.emplace_back(State{parameter, update(parameter)}).next;
+  stack_->states.push_back(parameter);
+  return stack_->updates.emplace_back(update(stack_->scan.Carry(parameter)));
+}
+
+int64_t Scope::repeats() const { return stack_ != nullptr ? stack_->count : 1; }
+
+Tensor Scope::Repetition() const {
+  return stack_ != nullptr ? stack_->scan.Slice(Iota({stack_->count}, 0)) : Full({kI32}, 0);
 }
 
 Tensor Scope::Fork(const Tensor& key) const {
   const Tensor here = Hash(key, static_cast<double>(Random(0).Fork(path_).Below(0, 1 << 24)));
-  return stack_ != nullptr ? Hash(here, stack_->scan.Slice(Iota({stack_->count}, 0))) : here;
+  return stack_ != nullptr ? Hash(here, Repetition()) : here;
 }
 
 Tensor Scope::Repeat(int64_t count, const Remat& remat, const Tensor& x,
@@ -67,8 +69,8 @@ Tensors Scope::Repeat(int64_t count, const Remat& remat, bool reverse, const Ten
   const Tensors results = layer(inner, inputs);
 
   const auto carries_end = results.begin() + std::ssize(carries);
-  stack.updates.insert(stack.updates.end(), carries_end, results.end());
-  Tensors outputs = stack.scan.Finish({results.begin(), carries_end}, stack.updates);
+  stack.updates.insert(stack.updates.begin(), results.begin(), carries_end);
+  Tensors outputs = stack.scan.Finish(stack.updates, {carries_end, results.end()});
   const auto states = outputs.begin() + std::ssize(carries);
   for (int i = 0; i < std::ssize(stack.states); ++i) variables_->states.push_back({stack.states[i], states[i]});
   outputs.erase(states, states + std::ssize(stack.states));

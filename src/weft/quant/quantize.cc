@@ -59,7 +59,6 @@ class Quantizer {
       arguments[i] = i < op.carries ? loop.scan.Carry(inputs[i]) : loop.scan.Slice(inputs[i]);
       if (kernels_.contains(inputs[i])) kernels_[arguments[i]] = kernels_.at(inputs[i]);
     }
-    for (const auto& [output, input] : op.updates) loop.scan.Replaces(output - op.carries, arguments[input]);
     loops_.push_back(&loop);
     const Tensors results = Call(op.body, arguments, Rule());
     loops_.pop_back();

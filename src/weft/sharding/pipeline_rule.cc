@@ -66,7 +66,6 @@ class Pipeline {
                            "num_pipeline_repeats is {}, but {} layers on {} stages with "
                            "num_layers_per_pipeline_stage={} go around {} times",
                            strategy_.repeats, op_.length, stages_.size(), block_, layers.cycles);
-    Require(op_.updates.empty(), "a layer with a cache cannot be pipelined");
     for (int i = 0; i < std::ssize(node.inputs); ++i) Admit(i);
   }
 

@@ -49,9 +49,6 @@ Shards PartitionScan(Partitioner& outer, const Node& node) {
         if (first && IsFullOf(node.inputs[i], 0)) changed |= std::exchange(shardings[i], sharding) != sharding;
         sharding = shardings[i];
       }
-      for (const auto& [output, input] : op.updates) {
-        if (output == i) sharding = shardings[input];
-      }
       body.results.push_back(inner.Local(result, sharding));
       outputs.push_back({{}, i < op.carries ? sharding : WithSteps(sharding)});
     }

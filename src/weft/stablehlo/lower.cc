@@ -121,13 +121,11 @@ class Lowering {
     };
     Tensors initials(inputs.begin(), inputs.begin() + op.carries);
     while (initials.size() < types.size()) initials.push_back(Full(types[initials.size()], 0));
-    for (const auto& [output, input] : op.updates) initials[output] = inputs[input];
 
     const Tensors outputs = Repeat(op.length, OnDevice(initials), [&](const Tensor& count, const Tensors& carries) {
       const Tensor step = op.reverse ? static_cast<double>(op.length - 1) - count : count;
       Tensors arguments = inputs;
       std::copy_n(carries.begin(), op.carries, arguments.begin());
-      for (const auto& [output, input] : op.updates) arguments[input] = carries[output];
       for (Tensor& stack : std::span(arguments).subspan(op.carries, op.stacks)) {
         const Tensor slice = DynamicSlice(stack, step, 1, 0);
         stack = Squeeze(on_host_.contains(stack) ? MoveTo(Memory::kDevice, slice) : slice, 0);

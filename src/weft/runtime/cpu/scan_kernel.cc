@@ -7,7 +7,7 @@ namespace weft::cpu {
 // The body is one program, run once a step. A slice is an offset into its stack, and a carry is updated in place.
 Kernel ScanKernel(const Node& node, int threads) {
   const ScanOp& op = *node.As<ScanOp>();
-  std::vector<std::pair<int, int>> in_place = op.updates;
+  std::vector<std::pair<int, int>> in_place;
   for (int i = 0; i < op.carries; ++i) in_place.emplace_back(i, i);
   std::vector<Donation> donations;
   for (const auto& [output, input] : in_place) donations.push_back({output, input});
