@@ -2,13 +2,12 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <thread>
 
 #include "support/files.h"
+#include "weft/base/process.h"
 
 namespace weft {
 
@@ -31,18 +30,19 @@ class S3Server {
     setenv("AWS_ENDPOINT_URL", fmt::format("http://127.0.0.1:{}", ports_[0]).c_str(), 1);
     Start();
   }
-  ~S3Server() { Stop(); }
+  ~S3Server() {
+    Stop();
+    for (const char* part : {"s3", "master", "volume", "filer"}) {  // It has no flag for where these go.
+      for (const int port : ports_) unlink(fmt::format("/tmp/seaweedfs-{}-grpc-{}.sock", part, port).c_str());
+    }
+  }
   S3Server(const S3Server&) = delete;
   S3Server& operator=(const S3Server&) = delete;
 
   static Path Url(const Path& name) { return Path("s3://bucket") / name; }
-  pid_t pid() const { return pid_; }
 
   // Kills the server. Start brings it back with its objects.
-  void Stop() {
-    if (pid_ != 0 && kill(pid_, SIGKILL) == 0) waitpid(pid_, nullptr, 0);
-    pid_ = 0;
-  }
+  void Stop() { process_.reset(); }
 
   void Start() {
     const std::string command = fmt::format(
@@ -53,8 +53,7 @@ class S3Server {
         "-master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=64 -volume.minFreeSpace=0 >>log 2>&1",
         folder_.path().string(), Seaweed().string(), ports_[0], ports_[1], ports_[2], ports_[3], ports_[4], ports_[5],
         ports_[6], ports_[7]);
-    pid_ = fork();
-    if (pid_ == 0) _exit(execl("/bin/sh", "sh", "-c", command.c_str(), nullptr));
+    process_.emplace(std::vector<std::string>{"/bin/sh", "-c", command});
     // SeaweedFS makes a bucket when it gets its first object.
     const auto write = [] { WriteFile(Url(".ready"), std::string(100'000, 'x')); };
     for (int tries = 0; ErrorOf(write) != "(no error)"; ++tries) {
@@ -81,7 +80,7 @@ class S3Server {
 
   TempFolder folder_;
   std::vector<int> ports_ = FreePorts(8);
-  pid_t pid_ = 0;
+  std::optional<Process> process_;
 };
 
 }  // namespace weft

@@ -4,6 +4,9 @@
 #include <set>
 #include <sstream>
 
+#include "weft/base/error.h"
+#include "weft/report/last_line.h"
+
 namespace weft {
 namespace {
 
@@ -31,6 +34,15 @@ int64_t DropRecords(const Path& path, const std::string& run_name, int64_t first
 }
 
 }  // namespace
+
+std::optional<LastRecord> FindLastRecord(const Path& path) try {
+  const std::string text = LastWholeLine(path);
+  Json record = Json::parse(text, nullptr, false);
+  if (!record.is_object() || !record["step"].is_number()) return {};
+  return LastRecord{record["step"].get<int64_t>(), text};
+} catch (const Error&) {
+  return {};
+}
 
 MetricsWriter::MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step)
     : run_name_(std::move(run_name)), reached_(first_step) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,15 @@ namespace weft {
 
 // By MaxText's tags, as in "learning/loss".
 using Metrics = std::map<std::string, double>;
+
+// Two are equal only if nothing was written between them, since a record has its timings.
+struct LastRecord {
+  int64_t step;
+  std::string text;
+  bool operator==(const LastRecord&) const = default;
+};
+// Nothing if the file has none, or cannot be read now.
+std::optional<LastRecord> FindLastRecord(const Path& path);
 
 // Appends records to JSON Lines files, in MaxText's form with a format version added.
 class MetricsWriter {

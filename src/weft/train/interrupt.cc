@@ -32,8 +32,8 @@ void OnSignal(int signal) {
 
 }  // namespace
 
-void DeferInterrupts() {
-  announces = cluster::IsFirst();
+void DeferInterrupts(bool announce) {
+  announces = announce && cluster::IsFirst();
   struct sigaction action{};
   action.sa_handler = OnSignal;
   action.sa_flags = SA_RESTART;

@@ -4,7 +4,7 @@ namespace weft {
 
 // From now on Ctrl-C, SIGTERM, SIGHUP and SIGUSR1 only ask the run to stop. A second Ctrl-C, a second later, ends it at
 // once. SIGUSR1 is the one that mpirun passes on without killing the job soon after.
-void DeferInterrupts();
+void DeferInterrupts(bool announce = true);
 
 // The signal that asked, or 0.
 int PendingInterrupt();

@@ -1,0 +1,60 @@
+#include "weft/base/process.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+#include <csignal>
+#include <cstring>
+
+#include "weft/base/error.h"
+
+namespace weft {
+
+Process::Process(std::vector<std::string> arguments, bool silent) {
+  std::vector<char*> pointers(arguments.size() + 1);
+  for (size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].data();
+  id_ = fork();
+  Require(id_ >= 0, "cannot start {}: {}", arguments[0], std::strerror(errno));
+  if (id_ > 0) return;
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+  if (const int null = silent ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1; null >= 0) {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null, stream);
+  }
+  execv(pointers[0], pointers.data());
+  _exit(127);
+}
+
+Process::~Process() {
+  Signal(SIGKILL);
+  Wait();
+}
+
+void Process::Reap(int options) {
+  if (status_) return;
+  int status = 0;
+  const pid_t ended = waitpid(id_, &status, options);
+  if (ended == id_) status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  if (ended < 0 && errno != EINTR) status_ = 127;
+}
+
+std::optional<int> Process::Poll() {
+  Reap(WNOHANG);
+  return status_;
+}
+
+int Process::Wait() {
+  while (!status_) Reap(0);
+  return *status_;
+}
+
+void Process::Signal(int signal) const {
+  if (!status_) kill(id_, signal);
+}
+
+}  // namespace weft
