@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/chat/chat_template.h"
+#include "weft/inference/engine.h"
+
+namespace weft {
+
+class Fields;
+
+// What a request asks for: its completions, and the form of the answer.
+struct Order {
+  struct Prompt {
+    std::string text;
+    std::vector<int32_t> ids;
+    bool added_start = false;  // The first id stands for none of the text.
+  };
+
+  std::string model;
+  std::vector<Prompt> prompts;
+  std::vector<EngineRequest> completions;  // As many for each prompt, in the order of the answer's choices.
+  Strings tools;                           // The names of those that the answer may call.
+  bool chat = false;
+  bool echo = false;
+  bool parallel_calls = true;
+  bool stream = false;
+  bool stream_usage = false;
+
+  const Prompt& PromptOf(size_t choice) const { return prompts[choice / (completions.size() / prompts.size())]; }
+};
+
+// Reads the bodies of requests, from any thread. What cannot be honoured is an ApiError.
+class OrderReader {
+ public:
+  OrderReader(Config config, const Engine& engine);
+
+  Order ReadCompletion(std::string_view body) const;
+  Order ReadChat(std::string_view body) const;
+
+  // Throws a 404 unless that is the served model's name, which may go without its hf://.
+  void RequireModel(std::string_view name) const;
+
+ private:
+  void TakeTheRest(Fields& fields, const char* source, EngineRequest request, Order& order) const;
+  int64_t TakeMostTokens(Fields& fields, bool chat) const;
+  void FitContext(const char* source, int64_t asked, bool chat, EngineRequest& request) const;
+
+  Config config_;
+  const Engine& engine_;
+  EngineRequest defaults_;
+  std::optional<ChatTemplate> template_;
+  std::string why_no_template_;
+};
+
+}  // namespace weft
