@@ -9,6 +9,7 @@
 #include <functional>
 #include <thread>
 
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/process.h"
 #include "weft/cluster/cluster.h"
