@@ -4,6 +4,8 @@
 #include <arrow/io/file.h>
 
 #include <chrono>
+#include <map>
+#include <ranges>
 
 #include "weft/arrow/clients.h"
 #include "weft/arrow/input.h"
@@ -46,16 +48,23 @@ class Place {
     arrow::fs::FileSelector selector;
     selector.base_dir = key_;
     selector.allow_not_found = true;
-    std::vector<FileInfo> entries;
+    // Arrow lists a folder of GCS only if some object stands for it, so there the folders are found from what is in them.
+    selector.recursive = scheme_ == "gs://";
+    std::map<std::string, FileInfo> entries;
     for (const auto& entry : Take("list", client_->GetFileInfo(selector))) {
-      entries.push_back(Convert(entry, url_ / entry.base_name()));
+      const std::string below = entry.path().substr(key_.size() + 1);
+      const std::string name = below.substr(0, below.find('/'));
+      entries[name] = name == below ? Convert(entry, url_ / name) : FileInfo{url_ / name, FileInfo::Kind::kFolder};
     }
-    return entries;
+    const auto found = std::views::values(entries);
+    return {found.begin(), found.end()};
   }
 
   void RemoveAll() const {
     const FileInfo info = Inspect();
-    if (info.exists()) Check("remove", info.is_folder() ? client_->DeleteDir(key_) : client_->DeleteFile(key_));
+    if (!info.exists()) return;
+    const arrow::Status status = info.is_folder() ? client_->DeleteDir(key_) : client_->DeleteFile(key_);
+    if (!status.ok() && Inspect().exists()) Check("remove", status);  // For GCS, Arrow also misses that object here.
   }
 
  private:
