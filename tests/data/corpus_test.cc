@@ -1,6 +1,7 @@
 #include "weft/data/corpus.h"
 
-#include "support/files.h"
+#include "data/corpus_test.h"
+#include "support/s3.h"
 #include "weft/data/train_tokenizer.h"
 
 namespace weft {
@@ -9,27 +10,6 @@ namespace {
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-class CorpusTest : public testing::Test {
- protected:
-  std::vector<std::string> Documents(const std::vector<std::string>& patterns, CorpusOptions options = {}) const {
-    for (const std::string& pattern : patterns) options.patterns.push_back(folder_ / pattern);
-    std::vector<std::string> documents(1);
-    Corpus(options).Read("Reading", [&](const Passage& passage) {
-      documents.back() += passage.text;
-      if (passage.ends_document) documents.emplace_back();
-    });
-    documents.pop_back();
-    return documents;
-  }
-
-  std::string FaultIn(const std::string& name, std::string_view bytes) const {
-    folder_.Write(name, bytes);
-    return ErrorOf([&] { Documents({name}); });
-  }
-
-  TempFolder folder_;
-};
 
 TEST_F(CorpusTest, FindsEachFileOnceAndInOrder) {
   for (const char* name :
@@ -54,6 +34,38 @@ TEST_F(CorpusTest, AFolderSaysWhatItPassesOver) {
   EXPECT_THAT(testing::internal::GetCapturedStderr(), AllOf(HasSubstr("b.gz (compressed"), HasSubstr("c.json")));
 }
 
+TEST_F(CorpusTest, ADataSetsBookkeepingIsNoData) {
+  for (const char* name : {"dataset_info.json", "state.json", "features.json", "cache-1f.arrow", "_SUCCESS"}) {
+    folder_.Write(name, R"({"text": "no"})");
+  }
+  folder_.Write("a-train.jsonl", R"({"text": "a"})");
+  EXPECT_THAT(Documents({"*"}), ElementsAre("a"));
+  EXPECT_THAT(Documents({"state.json"}), ElementsAre("no"));
+  folder_.Write("README.md", "A card");
+  folder_.Write("test/b.jsonl", R"({"text": "b"})");
+  EXPECT_THAT(LogOf([&] { EXPECT_THAT(Documents({""}), ElementsAre("a", "b")); }),
+              AllOf(HasSubstr("README.md"), HasSubstr("several splits")));
+  folder_.Write("c.parquet", "version https://git-lfs.github.com/spec/v1\n");
+  EXPECT_THAT(ErrorOf([&] { Documents({""}); }), HasSubstr("git lfs pull"));
+}
+
+TEST_F(CorpusTest, ReadsFromAStore) {
+  SKIP_WITHOUT_S3();
+  const S3Server server;
+  const std::vector<std::string> names{"a.csv",        "a.jsonl.zst",   "brotli.array_record", "file.arrow",
+                                       "stream.arrow", "text.tfrecord", "zstd.parquet"};
+  std::vector<std::string> local;
+  for (const std::string& name : names) {
+    CopyFile(local.emplace_back(Fixture("formats") / name), S3Server::Url("set/deep") / name);
+  }
+  const std::vector<std::string> expected = DocumentsOf({.patterns = local});
+  for (const char* pattern : {"set", "set/", "s?t/*/*", "**/*.*", "set/**"}) {
+    EXPECT_TRUE(DocumentsOf({.patterns = {S3Server::Url(pattern), S3Server::Url("set/deep/a.csv")}}) == expected)
+        << pattern;
+  }
+  EXPECT_THAT(ErrorOf([] { DocumentsOf({.patterns = {S3Server::Url("set/*.csv")}}); }), HasSubstr("matches no files"));
+}
+
 TEST_F(CorpusTest, JsonLinesMayBeUntidy) {
   const std::string long_text(600000, 'x');
   folder_.Write("a.JSONL", "\ufeff{\"text\": \"one\\n\\u00e9\"}\r\n\r\n \n\ufeff{\"id\": NaN, \"text\": \"" +
@@ -66,7 +78,7 @@ TEST_F(CorpusTest, JsonLinesMayBeUntidy) {
 TEST_F(CorpusTest, FaultsNameThePlaceAndTheFix) {
   const std::string good = "{\"text\": \"a\"}\n\n";
   for (const char* bad :
-       {R"({"text": "b)", R"({"text": "b")", R"({"text": "b",})", "7", R"({"text": "a "b" c"})",
+       {R"({"text": "b)", R"({"text": "b")", R"({"text": "b",})", "7", R"("text": "b"})", R"({"text": "a "b" c"})",
         R"({"text": "b"}{"text": "c"})", R"({"text": "\ud83e"})", R"({"text": "b", "more": {"a": 1})"}) {
     EXPECT_THAT(FaultIn("a.jsonl", good + bad), HasSubstr("a.jsonl:3: invalid JSON")) << bad;
   }
@@ -74,9 +86,7 @@ TEST_F(CorpusTest, FaultsNameThePlaceAndTheFix) {
               AllOf(HasSubstr("a.jsonl:3:"), HasSubstr(R"("id", "body")"), HasSubstr("train_data_columns")));
   EXPECT_THAT(FaultIn("a.jsonl", good + R"({"text": null})"), HasSubstr("holds null, not a string"));
   EXPECT_THAT(FaultIn("a.jsonl", good + std::string((64 << 20) + 1, 'x')),
-              HasSubstr("a.jsonl:3: the line is longer than the limit of 64"));
-  EXPECT_THAT(FaultIn("a.json", R"([{"text": "a"}])"), HasSubstr("jq"));
-  EXPECT_THAT(FaultIn("a.csv", "text\na"), HasSubstr("a.csv is a table"));
+              HasSubstr("a.jsonl:3: the record is longer than the limit of 64"));
   EXPECT_THAT(FaultIn("a.jsonl.gz", "\x1f\x8b"), HasSubstr("gzip"));
   EXPECT_THAT(FaultIn("a.txt", "\ufeff \r\n"), HasSubstr("the corpus is empty"));
   EXPECT_THAT(ErrorOf([&] { Documents({"a.txt", "gone.txt"}); }), HasSubstr("gone.txt does not exist"));

@@ -10,7 +10,7 @@ std::vector<std::string> Seeds() {
 
 void Fuzz(std::string_view input) {
   const Path file = AsFile("text.txt", input);
-  WhyNotText(file);
+  WhyNotText(input);
   const std::string text = ReadText(file, 1 << 20, input.size() % 4 == 1 ? "SHIFT_JIS" : "");
   Check(ScanUtf8(text).valid == text.size(), "text is valid UTF-8");
 }

@@ -3,6 +3,7 @@
 #include <iconv.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cctype>
 #include <cerrno>
@@ -18,7 +19,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kUtf8 = "UTF-8";
-constexpr std::string_view kMark = "\xef\xbb\xbf";
 constexpr size_t kHeadBytes = 8192;
 
 struct Signature {
@@ -26,7 +26,7 @@ struct Signature {
   std::string_view meaning;
 };
 
-constexpr Signature kMarks[] = {{kMark, kUtf8},
+constexpr Signature kMarks[] = {{kByteOrderMark, kUtf8},
                                 {"\xff\xfe\0\0"sv, "UTF-32LE"},
                                 {"\0\0\xfe\xff"sv, "UTF-32BE"},
                                 {"\xff\xfe", "UTF-16LE"},
@@ -82,13 +82,9 @@ std::string Squeeze(std::string_view name) {
   return squeezed;
 }
 
-std::optional<std::string_view> NonTextKind(std::string_view head, std::string_view encoding) {
-  head = head.substr(0, kHeadBytes);
-  if (const auto format = Match(kFormats, head)) return format;
-  const std::string name = Squeeze(DetectUnicode(head).value_or(encoding));
-  const bool wide = name.starts_with("UTF16") || name.starts_with("UTF32");
-  if (!wide && head.find('\0') != std::string_view::npos) return "a binary file, with NUL bytes";
-  return std::nullopt;
+size_t UnitBytes(std::string_view encoding) {
+  const std::string name = Squeeze(encoding);
+  return name.starts_with("UTF32") ? 4 : name.starts_with("UTF16") ? 2 : 1;
 }
 
 std::shared_ptr<void> OpenConverter(std::string name) {
@@ -146,13 +142,15 @@ Utf8Scan ScanUtf8(std::string_view bytes) {
   return {at, 0};
 }
 
-TextReader::TextReader(const Path& path, std::string_view encoding)
-    : file_(path, File::Mode::kRead),
+TextReader::TextReader(Path path, Source source, std::string_view encoding, Faults faults)
+    : path_(std::move(path)),
+      source_(std::move(source)),
+      faults_(faults),
       encoding_(encoding.empty() ? kUtf8 : encoding),
-      converter_(OpenConverter(encoding_)) {
-  ReadBytes();
-  if (const auto kind = NonTextKind(bytes_, encoding)) {
-    Fail("{} is not text: it is {}. Unpack or convert it first", path.string(), *kind);
+      converter_(OpenConverter(encoding_)),
+      bytes_(source_()) {
+  if (const auto kind = WhyNotText(bytes_, encoding)) {
+    Fail("{} is not text: it is {}. Unpack or convert it first", path_.string(), *kind);
   }
   // What a file proves outranks the name, or one legacy file among UTF-8 ones would have the rest garbled.
   if (const auto detected = DetectUnicode(bytes_)) {
@@ -161,85 +159,110 @@ TextReader::TextReader(const Path& path, std::string_view encoding)
   }
 }
 
-bool TextReader::ReadBytes() {
-  const size_t kept = bytes_.size();
-  bytes_.resize(kept + std::clamp<int64_t>(file_.size() - offset_, 1, kBlockBytes));
-  const int64_t count = file_.ReadAt(offset_, std::as_writable_bytes(std::span(bytes_).subspan(kept)));
-  bytes_.resize(kept + count);
-  offset_ += count;
-  return count > 0;
+// Moves the whole characters at the front of `bytes` to `decoded`. False if a fault follows them.
+bool TextReader::DecodeValid(std::string_view& bytes, std::string& decoded) {
+  if (!converter_) {
+    const auto [valid, invalid] = ScanUtf8(bytes);
+    decoded += bytes.substr(0, valid);
+    bytes.remove_prefix(valid);
+    return invalid == 0;
+  }
+  std::array<char, 1 << 12> buffer;
+  int fault = E2BIG;
+  while (fault == E2BIG) {
+    auto* in = const_cast<char*>(bytes.data());
+    size_t left = bytes.size();
+    char* out = buffer.data();
+    size_t room = buffer.size();
+    fault = iconv(converter_.get(), &in, &left, &out, &room) == SIZE_MAX ? errno : 0;
+    if (at_end_) iconv(converter_.get(), nullptr, nullptr, &out, &room);  // Some hold back a letter.
+    decoded.append(buffer.data(), out);
+    bytes.remove_prefix(bytes.size() - left);
+  }
+  return fault != EILSEQ;
 }
 
 // Takes the whole characters out of `bytes_`.
 std::string TextReader::Decode() {
   std::string decoded;
-  size_t left = bytes_.size();
-  bool faulty = false;
-  if (converter_) {
-    decoded.resize(4 * bytes_.size() + 16);
-    char* in = bytes_.data();
-    char* out = decoded.data();
-    size_t room = decoded.size();
-    faulty = iconv(converter_.get(), &in, &left, &out, &room) == SIZE_MAX && errno == EILSEQ;
-    if (offset_ >= file_.size()) iconv(converter_.get(), nullptr, nullptr, &out, &room);  // Some hold back a letter.
-    decoded.resize(decoded.size() - room);
-  } else {
-    const auto [valid, invalid] = ScanUtf8(bytes_);
-    decoded = bytes_.substr(0, valid);
-    left -= valid;
-    faulty = invalid > 0;
-  }
-  bytes_.erase(0, bytes_.size() - left);
-  if (const size_t zero = decoded.find('\0'); zero != std::string::npos) {
+  std::string_view bytes = bytes_;
+  bool valid = DecodeValid(bytes, decoded);
+  if (faults_ == Faults::kMark) {
+    for (; !bytes.empty() && (!valid || at_end_); valid = DecodeValid(bytes, decoded)) {
+      decoded += '\0';
+      bytes.remove_prefix(std::min(UnitBytes(encoding_), bytes.size()));
+    }
+  } else if (const size_t zero = decoded.find('\0'); zero != std::string::npos) {
     FailAfter(decoded.substr(0, zero), "a NUL byte, so the file is binary or damaged. Repair it, or leave it out");
-  }
-  if (faulty) {
+  } else if (!valid) {
     FailAfter(decoded, fmt::format("invalid {} (byte 0x{:02x}). Save the file as UTF-8; for data, you can instead name "
                                    "its encoding, as in text_encoding=cp1252",
-                                   encoding_, static_cast<uint8_t>(bytes_[0])));
-  }
-  return decoded;
-}
-
-bool TextReader::Read(std::string& text) {
-  if (!at_start_ && !ReadBytes()) {
-    if (bytes_.empty()) return false;
+                                   encoding_, static_cast<uint8_t>(bytes[0])));
+  } else if (at_end_ && !bytes.empty()) {
     FailAfter({}, fmt::format("invalid {}: the file ends within a character. It is cut short, or in another encoding, "
                               "which for data you can name, as in text_encoding=cp1252",
                               encoding_));
   }
+  bytes_.erase(0, bytes_.size() - bytes.size());
+  return decoded;
+}
+
+bool TextReader::Read(std::string& text) {
+  if (at_end_) return false;
+  if (!at_start_) {
+    const std::string_view next = source_();
+    at_end_ = next.empty();
+    bytes_ += next;
+  }
   const std::string decoded = Decode();
+  if (at_end_ && decoded.empty()) return false;
   std::string_view block = decoded;
-  while (at_start_ && block.starts_with(kMark)) block.remove_prefix(kMark.size());
+  while (at_start_ && block.starts_with(kByteOrderMark)) block.remove_prefix(kByteOrderMark.size());
   at_start_ = false;
   const size_t start = text.size();
   AppendWithLineFeeds(block, std::exchange(after_return_, block.ends_with('\r')), text);
-  line_ += std::ranges::count(std::string_view(text).substr(start), '\n');
+  line_ += CountLineFeeds(std::string_view(text).substr(start));
   return true;
 }
 
 void TextReader::FailAfter(std::string_view decoded, std::string_view fault) const {
   std::string text;
   AppendWithLineFeeds(decoded, after_return_, text);
-  Fail("{}:{}: {}", file_.path().string(), line_ + std::ranges::count(text, '\n'), fault);
+  Fail("{}:{}: {}", path_.string(), line_ + CountLineFeeds(text), fault);
 }
 
 std::string ReadText(const Path& path, int64_t limit, std::string_view encoding) {
-  TextReader reader(path, encoding);
-  std::string text;
-  while (reader.Read(text)) {
-    Require(reader.bytes_read() <= limit, "{} is too large: the limit for this kind of file is {}", path.string(),
+  const File file(path, File::Mode::kRead);
+  std::string block;
+  int64_t offset = 0;
+  const auto next = [&]() -> std::string_view {
+    block.resize(std::clamp<int64_t>(file.size() - offset, 1, TextReader::kBlockBytes));
+    block.resize(file.ReadAt(offset, std::as_writable_bytes(std::span(block))));
+    offset += std::ssize(block);
+    Require(offset <= limit, "{} is too large: the limit for this kind of file is {}", path.string(),
             DescribeBytes(limit));
-  }
+    return block;
+  };
+  TextReader reader(path, next, encoding);
+  std::string text;
+  while (reader.Read(text)) continue;
   return text;
 }
 
-std::optional<std::string_view> WhyNotText(const Path& path, std::string_view encoding) {
-  std::string head(kHeadBytes, '\0');
-  head.resize(File(path, File::Mode::kRead).ReadAt(0, std::as_writable_bytes(std::span(head))));
-  return NonTextKind(head, encoding);
+std::optional<std::string_view> WhyNotText(std::string_view head, std::string_view encoding) {
+  head = head.substr(0, kHeadBytes);
+  if (const auto format = Match(kFormats, head)) return format;
+  const bool wide = UnitBytes(DetectUnicode(head).value_or(encoding)) > 1;
+  if (!wide && head.find('\0') != std::string_view::npos) return "a binary file, with NUL bytes";
+  return std::nullopt;
 }
 
 size_t CountCharacters(std::string_view text) { return text.size() - std::ranges::count_if(text, IsUtf8Continuation); }
+
+int64_t CountLineFeeds(std::string_view text) {
+  int64_t count = 0;
+  for (size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1)) ++count;
+  return count;
+}
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,8 @@
 #include "weft/base/files.h"
 
 namespace weft {
+
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 // A text file as valid UTF-8, with LF line ends and no byte order mark. UTF-8, UTF-16 and UTF-32 are recognised, and
 // `encoding` is iconv's name for the encoding of any other file. A file of more than `limit` bytes is refused.
@@ -19,30 +22,37 @@ class TextReader {
  public:
   static constexpr int64_t kBlockBytes = 1 << 18;
 
-  explicit TextReader(const Path& path, std::string_view encoding = {});
+  // Gives the next kBlockBytes of the file, or fewer at its end.
+  using Source = std::function<std::string_view()>;
+  // What becomes of an invalid character or a NUL: an Error, or a NUL in the text, by which a record can be left out.
+  enum class Faults : uint8_t { kThrow, kMark };
+
+  TextReader(Path path, Source source, std::string_view encoding, Faults faults = Faults::kThrow);
 
   // Appends the next block to `text`, in whole characters. False at the end of the file.
   bool Read(std::string& text);
 
-  int64_t bytes_read() const { return offset_; }
+  const std::string& encoding() const { return encoding_; }
 
  private:
-  bool ReadBytes();
+  bool DecodeValid(std::string_view& bytes, std::string& decoded);
   std::string Decode();
   [[noreturn]] void FailAfter(std::string_view decoded, std::string_view fault) const;
 
-  File file_;
+  Path path_;
+  Source source_;
+  Faults faults_;
   std::string encoding_;
   std::shared_ptr<void> converter_;  // Null for UTF-8.
   std::string bytes_;                // Read, but not yet decoded.
-  int64_t offset_ = 0;
   int64_t line_ = 1;
   bool at_start_ = true;
+  bool at_end_ = false;
   bool after_return_ = false;
 };
 
-// What the file is, as in "compressed with gzip", if its first bytes show that it is not text.
-std::optional<std::string_view> WhyNotText(const Path& path, std::string_view encoding = {});
+// What a file is, as in "a zip archive", if its first bytes show that it is not text.
+std::optional<std::string_view> WhyNotText(std::string_view head, std::string_view encoding = {});
 
 struct Utf8Scan {
   size_t valid;    // The length of the longest prefix that is whole, valid characters.
@@ -53,5 +63,6 @@ Utf8Scan ScanUtf8(std::string_view bytes);
 constexpr bool IsUtf8Continuation(char byte) { return (byte & 0xc0) == 0x80; }
 
 size_t CountCharacters(std::string_view text);
+int64_t CountLineFeeds(std::string_view text);
 
 }  // namespace weft

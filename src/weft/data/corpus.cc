@@ -1,117 +1,154 @@
 #include "weft/data/corpus.h"
 
-#include <fmt/ranges.h>
-#include <sys/stat.h>
-
-#include <set>
+#include <algorithm>
 #include <utility>
 
-#include "weft/base/error.h"
+#include "weft/arrow/tables.h"
+#include "weft/base/arrow_module.h"
 #include "weft/base/log.h"
 #include "weft/base/memory.h"
-#include "weft/data/formats.h"
-#include "weft/data/glob.h"
+#include "weft/data/find_files.h"
+#include "weft/data/formats/array_record.h"
+#include "weft/data/formats/csv.h"
+#include "weft/data/formats/identify.h"
+#include "weft/data/formats/json.h"
+#include "weft/data/formats/tfrecord.h"
 
 namespace weft {
 namespace {
 
-// Turns paths into a list of files that can be read, each once, whatever names and links lead to it.
-class FileFinder {
- public:
-  explicit FileFinder(const CorpusOptions& options) : options_(options) {}
+using enum FileFormat;
 
-  // What the user named must be readable. What merely lies in a folder need not be.
-  void Add(const Path& path, bool named) {
-    std::error_code ignored;
-    if (is_directory(path, ignored)) {
-      if ((!named && equivalent(path, options_.output_folder, ignored)) || !IsNew(path)) return;
-      for (const Path& entry : ListFolder(path)) {
-        if (!IsHidden(entry)) Add(entry, false);
-      }
-    } else if (const auto why = WhyUnreadable(path, options_)) {
-      Require(!named, "{} is {}. {}", path.string(), why->kind, why->fix);
-      passed_over.push_back(fmt::format("{} ({})", path.string(), why->kind));
-    } else if (IsNew(path)) {
-      files.push_back(path);
+bool HasLines(FileFormat format) {
+  return format == kPlainText || format == kLines || format == kJson || format == kCsv;
+}
+
+// Turns one file into passages.
+class FileReader final : public RecordSink {
+ public:
+  FileReader(const DataFile& file, const CorpusOptions& options, LeftOut& left_out, const Corpus::Visit& visit)
+      : RecordSink(options.column), file_(file), options_(options), left_out_(left_out), visit_(visit) {}
+
+  double share_read() const { return share_read_; }
+
+  void Read() {
+    if (file_.format == kPlainText) return ReadPlainText();
+    if (HasLines(file_.format)) {
+      TextStream text(file_.path, options_.encoding, TextReader::Faults::kMark);
+      if (file_.format == kJson) return ReadJson(text, *this);
+      if (file_.format == kCsv) return ReadCsv(text, *this);
+      return ReadEachLine(text);
+    }
+    RequireFormat(file_);
+    if (file_.format == kTfRecord) return ReadTfRecord(file_.path, *this);
+    if (file_.format == kArrayRecord) return ReadArrayRecord(file_.path, *this);
+    (file_.format == kParquet ? WEFT_FROM_ARROW(WeftReadParquet) : WEFT_FROM_ARROW(WeftReadArrow))(file_.path, *this);
+  }
+
+  void Add(int64_t place, Cell cell) override {
+    if (std::ssize(cell.text) > kMostRecordBytes) {
+      return Skip(place, fmt::format("it is longer than the limit of {}", DescribeBytes(kMostRecordBytes)));
+    }
+    if (!HasLines(file_.format) && ScanUtf8(cell.text).valid < cell.text.size()) {
+      return Skip(place, Holds("bytes that are not UTF-8"));
+    }
+    const auto wrong = std::ranges::find_if(cell.ids, [](int64_t id) { return id < 0 || id > INT32_MAX; });
+    if (wrong != cell.ids.end()) return Skip(place, Holds(fmt::format("a list with {}", *wrong)));
+    if (cell.ids.empty() && IsBlank(cell.text)) {
+      ++left_out_.blank;
+      return;
+    }
+    ids_.assign(cell.ids.begin(), cell.ids.end());
+    visit_({.text = cell.text, .ids = ids_, .ends_document = true, .file = &file_, .line = place});
+  }
+
+  void Skip(int64_t place, std::string_view fault) override {
+    const int64_t most = options_.max_bad_records;
+    if (++left_out_.bad <= most) return Log("warning: skipping {}: {}", file_.Where(place), fault);
+    Require(most == 0, "{}: {}. That is one bad record more than max_bad_records={}", file_.Where(place), fault, most);
+    Fail("{}: {}. Repair or remove the record, or let max_bad_records=N skip up to N", file_.Where(place), fault);
+  }
+
+  void Reach(double share) override { share_read_ = std::clamp(share, 0.0, 1.0); }
+
+ private:
+  void ReadPlainText() {
+    TextStream text(file_.path, options_.encoding);
+    while (IsBlank(text.window())) {
+      if (!text.Widen()) return Add(1, {});
+    }
+    std::string block;
+    for (bool last = false; !last;) {
+      const int64_t line = text.line();
+      block = text.window();
+      text.Drop(block.size());
+      last = text.AtEnd();
+      Reach(text.share_read());
+      visit_({.text = block, .ends_document = last, .file = &file_, .line = line});
     }
   }
 
-  std::vector<Path> files;
-  std::vector<std::string> passed_over;
-
- private:
-  bool IsNew(const Path& path) {
-    struct stat status{};
-    return stat(path.c_str(), &status) != 0 || seen_.emplace(status.st_dev, status.st_ino).second;
+  void ReadEachLine(TextStream& text) {
+    ReadLines(text, [&](std::string_view line, int64_t number) {
+      Reach(text.share_read());
+      Parse(number, [&] {
+        text.RequireValid(line);
+        return Cell{line};
+      });
+    });
   }
 
+  const DataFile& file_;
   const CorpusOptions& options_;
-  std::set<std::pair<dev_t, ino_t>> seen_;
+  LeftOut& left_out_;
+  const Corpus::Visit& visit_;
+  double share_read_ = 0;
+  std::vector<int32_t> ids_;
 };
-
-// The first few, and how many more there are.
-std::string Summarize(const std::vector<std::string>& items) {
-  constexpr size_t kMostShown = 10;
-  if (items.size() <= kMostShown) return fmt::format("{}", fmt::join(items, ", "));
-  return fmt::format("{} and {} more", fmt::join(std::span(items).first(kMostShown), ", "), items.size() - kMostShown);
-}
 
 }  // namespace
 
-Corpus::Corpus(CorpusOptions options) : options_(std::move(options)) {
-  Require<UsageError>(!options_.patterns.empty(), "there is no data. Name files, folders or globs in train_files");
-  FileFinder finder(options_);
-  for (const std::string& pattern : options_.patterns) {
-    const std::vector<Path> matches = Glob(pattern);
-    if (matches.empty()) {
-      Require(pattern.find("://") == std::string::npos, "{} is a URL, which is not supported. Copy it to a local disk",
-              pattern);
-      Fail("{} {}. Check the path{}", pattern,
-           pattern.find_first_of("*?[") == std::string::npos ? "does not exist" : "matches no files",
-           Path(pattern).is_relative() ? ", which is relative to " + std::filesystem::current_path().string() : "");
-    }
-    for (const Path& match : matches) finder.Add(match, true);
-  }
-  if (!finder.passed_over.empty()) {
-    Log("Passing over what is neither plain text nor JSON Lines: {}", Summarize(finder.passed_over));
-  }
-  Require(!finder.files.empty(), "the corpus is empty: {} has no plain text or JSON Lines files. Name data that has",
-          Summarize(options_.patterns));
-  for (const Path& file : finder.files) {
-    bytes_ +=
-        files_.emplace_back(DataFile{Inspect(file), IsJsonLines(file) ? FileFormat::kJson : FileFormat::kPlainText})
-            .size;
-  }
+std::string DataFile::Where(int64_t line) const {
+  return fmt::format("{}{}{}", path.string(), HasLines(format) ? ":" : ", record ", line);
 }
 
-std::string DataFile::Where(int64_t line) const { return fmt::format("{}:{}", path.string(), line); }
+std::string_view RequireText(const Passage& passage) {
+  if (passage.ids.empty()) return passage.text;
+  Fail("{}: the column holds token ids, and this needs text. Name a column of text", passage.file->Where(passage.line));
+}
 
-std::string_view RequireText(const Passage& passage) { return passage.text; }
+Corpus::Corpus(CorpusOptions options) : options_(std::move(options)), files_(FindFiles(options_)) {
+  for (const DataFile& file : files_) bytes_ += file.size;
+}
 
 void Corpus::Read(const DataFile& file, LeftOut& left_out, const Visit& visit) const {
-  TextReader reader(file.path, options_.encoding);
-  left_out.blank += ReadDocuments(file, reader, options_, visit);
+  FileReader(file, options_, left_out, visit).Read();
 }
 
-void Corpus::Read(std::string_view activity, const std::function<void(const Passage&)>& visit) const {
+void Corpus::Read(std::string_view activity, const Visit& visit) const {
   int64_t bytes_before = 0;
   int64_t shown = -1;
-  int64_t blank = 0;
+  LeftOut left_out;
   for (const DataFile& file : files_) {
-    TextReader reader(file.path, options_.encoding);
-    blank += ReadDocuments(file, reader, options_, [&](const Passage& passage) {
-      const int64_t percent = 100 * (bytes_before + reader.bytes_read()) / (bytes_ + 1);
+    Visit show_and_visit;
+    FileReader reader(file, options_, left_out, show_and_visit);
+    show_and_visit = [&](const Passage& passage) {
+      const auto bytes_read = static_cast<int64_t>(reader.share_read() * static_cast<double>(file.size));
+      const int64_t percent = 100 * (bytes_before + bytes_read) / (bytes_ + 1);
       if (std::exchange(shown, percent) != percent) {
         ShowStatus(fmt::format("{}: {}% of {}", activity, percent, DescribeBytes(bytes_)));
       }
       visit(passage);
-    });
-    bytes_before += reader.bytes_read();
+    };
+    reader.Read();
+    bytes_before += file.size;
   }
   ShowStatus("");
   Require(shown >= 0, "the corpus is empty: there is no text in {}. Name data that has some",
           Summarize(options_.patterns));
-  if (blank > 0) Log("{}: left out {} blank document{}", activity, blank, blank == 1 ? "" : "s");
+  for (const auto& [count, kind] : {std::pair(left_out.blank, "blank document"), {left_out.bad, "bad record"}}) {
+    if (count > 0) Log("{}: left out {} {}{}", activity, count, kind, count == 1 ? "" : "s");
+  }
 }
 
 }  // namespace weft

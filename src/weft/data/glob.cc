@@ -6,51 +6,58 @@
 #include <cstdlib>
 #include <iterator>
 
-#include "weft/base/error.h"
-
 namespace weft {
 namespace {
 
-// Adds the paths below `base` that match the names from `name` to `end`.
-void Expand(const Path& base, Path::iterator name, Path::iterator end, std::vector<Path>& matches) {
-  if (name == end) return matches.push_back(base);
+bool IsLink(const Path& path) {
   std::error_code ignored;
-  const auto rest = std::next(name);
-  if (exists(symlink_status(base / *name, ignored))) return Expand(base / *name, rest, end, matches);
-  if (name->native().find_first_of("*?[") == std::string::npos) return;
-  if (!base.empty() && !is_directory(base, ignored)) return;
-  if (*name == "**") {
-    if (rest == end) return matches.push_back(base.empty() ? "." : base);  // The folder stands for all that is in it.
-    Expand(base, rest, end, matches);
+  return !IsUrl(path) && is_symlink(path, ignored);
+}
+
+// Adds what lies below `base` and matches the names from `name` to `end`.
+void Expand(Path base, Path::iterator name, Path::iterator end, std::vector<FileInfo>& matches) {
+  // In a store each look is a request, so there is none at the folders on the way.
+  for (; name != end && (!HasWildcard(name->native()) || Inspect(base / *name).exists()); ++name) base /= *name;
+  const Path folder = base.empty() ? "." : base;
+  const FileInfo here = Inspect(folder);
+  // With `**` last, the folder stands for all that is in it.
+  if (name == end || (here.is_folder() && *name == "**" && std::next(name) == end)) {
+    if (here.exists() || IsLink(folder)) matches.push_back(here);
+    return;
   }
-  for (const Path& entry : ListFolder(base)) {
-    if (fnmatch(name->c_str(), entry.filename().c_str(), FNM_PERIOD) != 0) continue;
-    // `**` takes a link to a folder as its last step, so that a loop of links cannot hold it.
-    Expand(entry, *name == "**" && is_directory(symlink_status(entry, ignored)) ? name : rest, end, matches);
+  if (!here.is_folder()) return;
+  const auto rest = std::next(name);
+  if (*name == "**") Expand(base, rest, end, matches);
+  for (FileInfo& entry : ListFolder(folder)) {
+    entry.path = base / entry.path.filename();
+    if (fnmatch(name->c_str(), entry.path.filename().c_str(), FNM_PERIOD) != 0) continue;
+    if (rest == end) {
+      matches.push_back(entry);
+    } else if (entry.is_folder()) {
+      // `**` takes a link to a folder as its last step, so that a loop of links cannot hold it.
+      Expand(entry.path, *name == "**" && !IsLink(entry.path) ? name : rest, end, matches);
+    }
   }
 }
 
 }  // namespace
 
-std::vector<Path> ListFolder(const Path& folder) {
-  std::vector<Path> entries;
-  std::error_code failure;
-  for (std::filesystem::directory_iterator entry(folder.empty() ? "." : folder, failure), end; entry != end;
-       entry.increment(failure)) {
-    entries.push_back(folder / entry->path().filename());
-  }
-  if (failure) Fail("cannot read the folder {}: {}", folder.string(), failure.message());
-  std::ranges::sort(entries);
-  return entries;
+std::vector<FileInfo> Matches(std::string_view pattern) {
+  const char* home = std::getenv("HOME");
+  Path base;
+  if (home != nullptr && pattern.starts_with("~/")) base = Path(home) / "";
+  if (IsUrl(pattern)) base = pattern.substr(0, pattern.find("://") + 3);  // Its slashes would not survive as names.
+  const Path names = pattern.substr(IsUrl(pattern) ? base.native().size() : base.empty() ? 0 : 2);
+  std::vector<FileInfo> matches;
+  if (!pattern.empty()) Expand(base, names.begin(), names.end(), matches);
+  std::ranges::sort(matches, {}, &FileInfo::path);
+  return matches;
 }
 
 std::vector<Path> Glob(std::string_view pattern) {
-  const char* home = std::getenv("HOME");
-  const Path path = home && pattern.starts_with("~/") ? Path(home) / pattern.substr(2) : Path(pattern);
-  std::vector<Path> matches;
-  if (!path.empty()) Expand({}, path.begin(), path.end(), matches);
-  std::ranges::sort(matches);
-  return matches;
+  std::vector<Path> paths;
+  for (const FileInfo& match : Matches(pattern)) paths.push_back(match.path);
+  return paths;
 }
 
 }  // namespace weft

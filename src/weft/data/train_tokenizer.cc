@@ -26,7 +26,7 @@ Tokenizer TrainTokenizer(const Corpus& corpus, int64_t vocab_size, int64_t sampl
   const double share = std::min(1.0, static_cast<double>(sample_bytes) / static_cast<double>(corpus.bytes()));
   double credit = 0;
   corpus.Read("Counting words", [&](const Passage& passage) {
-    for (std::string_view text = passage.text; !text.empty();) {
+    for (std::string_view text = RequireText(passage); !text.empty();) {
       const std::string_view slice = FirstSlice(text);
       text.remove_prefix(slice.size());
       if (credit >= 0) {

@@ -42,7 +42,7 @@ Requests TextRequests(const Corpus& corpus, size_t limit, const RequestMaker& ma
   std::string document;
   corpus.Read("Reading " + result.file, [&](const Passage& passage) {
     if (std::cmp_equal(result.documents, limit)) return;
-    document += passage.text;
+    document += RequireText(passage);
     if (!passage.ends_document) return;
     std::ranges::move(maker.Roll(document), std::back_inserter(requests));
     ++result.documents;
@@ -70,7 +70,8 @@ NamedArrays LoadWeights(const Config& config, const Pretrained& model) {
 EvalResults EvaluateFiles(Config config, const Pretrained& model, size_t limit) {
   if (!config.IsSet("dtype")) config.Choose("dtype", "float32");  // Scores are compared across programs.
   CheckContext(config, config.max_target_length);
-  CorpusOptions options{config.eval_files, config.eval_data_columns[0], config.text_encoding};
+  CorpusOptions options{
+      config.eval_files, config.eval_data_columns[0], config.text_encoding, {}, config.max_bad_records};
   const Corpus all(options);
   const RequestMaker maker{TokenizerFor(config, model), config.max_target_length, config.add_bos};
 
@@ -79,7 +80,8 @@ EvalResults EvaluateFiles(Config config, const Pretrained& model, size_t limit) 
   std::vector<Requests> for_choices;
   for (const DataFile& data : all.files()) {
     const Path& file = data.path;
-    std::vector<Question> questions = ReadQuestions(file, config.text_encoding);
+    const bool may_ask = data.format == FileFormat::kPlainText || data.format == FileFormat::kJson;
+    std::vector<Question> questions = may_ask ? ReadQuestions(file, config.text_encoding) : std::vector<Question>();
     if (questions.empty()) {
       options.patterns = {file.string()};
       for_texts.push_back(

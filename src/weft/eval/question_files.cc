@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "weft/base/error.h"
-#include "weft/data/formats.h"
+#include "weft/data/formats/text_stream.h"
 #include "weft/eval/hellaswag.h"
 #include "weft/eval/records.h"
 #include "weft/eval/spaces.h"
@@ -23,9 +23,9 @@ bool IsLabel(std::string_view line) {
 
 // The first lines that are not blank. Several are judged, so that a fault in one cannot pass the file off as text.
 std::vector<std::string> FirstLines(const Path& file, std::string_view encoding) {
-  std::string head;
-  TextReader(file, encoding).Read(head);
-  std::istringstream stream(head);
+  TextStream head(file, encoding, TextReader::Faults::kMark);
+  head.Widen();
+  std::istringstream stream{std::string(head.window())};
   std::vector<std::string> lines;
   for (std::string line; lines.size() < 10 * kItemLines && std::getline(stream, line);) {
     if (!Trim(line).empty()) lines.push_back(line);
@@ -57,8 +57,8 @@ std::vector<Question> ReadQuestions(const Path& file, std::string_view encoding)
 
   std::vector<Question> questions;
   size_t lines = 0;
-  TextReader reader(file, encoding);
-  ReadLines(file, reader, [&](std::string_view line, int64_t number) {
+  TextStream text(file, encoding);
+  ReadLines(text, [&](std::string_view line, int64_t number) {
     try {
       const size_t place = records ? 0 : lines++ % kItemLines;
       if (place == 0) questions.emplace_back(records ? ParseQuestionRecord(line) : Question()).line = number;

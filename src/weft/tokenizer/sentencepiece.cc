@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "weft/base/error.h"
+#include "weft/base/wire.h"
 #include "weft/tokenizer/characters.h"
 
 namespace weft {
@@ -25,14 +26,10 @@ constexpr std::string_view kDamaged = "it is a SentencePiece model that is damag
 // One level of a protocol buffer.
 class Message {
  public:
-  struct Field {
-    uint64_t tag;
-    uint64_t number = 0;
-    std::string_view bytes;
-  };
+  using Field = Wire::Field;
 
-  explicit Message(std::string_view bytes) : rest_(bytes) {
-    while (!rest_.empty()) fields_.push_back(TakeField());
+  explicit Message(std::string_view bytes) {
+    for (Wire wire(bytes, kDamaged); !wire.empty();) fields_.push_back(wire.TakeField());
   }
 
   auto All(uint64_t tag) const {
@@ -50,46 +47,6 @@ class Message {
   }
 
  private:
-  std::string_view Take(uint64_t size) {
-    Require(size <= rest_.size(), kDamaged);
-    const std::string_view taken = rest_.substr(0, size);
-    rest_.remove_prefix(size);
-    return taken;
-  }
-
-  uint64_t TakeVarint() {
-    uint64_t number = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const uint64_t byte = static_cast<uint8_t>(Take(1)[0]);
-      number |= (byte & 0x7f) << shift;
-      if (byte < 0x80) return number;
-    }
-    Fail(kDamaged);
-  }
-
-  uint64_t TakeFixed(int size) {
-    uint64_t number = 0;
-    for (const uint8_t byte : std::views::reverse(Take(size))) number = number << 8 | byte;
-    return number;
-  }
-
-  Field TakeField() {
-    const uint64_t key = TakeVarint();
-    switch (key % 8) {
-      case 0:
-        return {key / 8, TakeVarint()};
-      case 1:
-        return {key / 8, TakeFixed(8)};
-      case 2:
-        return {key / 8, 0, Take(TakeVarint())};
-      case 5:
-        return {key / 8, TakeFixed(4)};
-      default:
-        Fail(kDamaged);
-    }
-  }
-
-  std::string_view rest_;
   std::vector<Field> fields_;
 };
 

@@ -1,0 +1,115 @@
+#include "weft/arrow/tables.h"
+
+#include <arrow/io/buffered.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/exception.h>
+#include <parquet/metadata.h>
+
+#include "weft/arrow/column.h"
+#include "weft/arrow/input.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t kBlockBytes = 4 << 20;
+
+// A file of tables, open to read one column.
+class Table {
+ public:
+  Table(const Path& path, RecordSink& sink) : sink_(sink), file_(OpenForArrow(path)), column_(path, size_, sink) {}
+
+  void ReadParquet() try {
+    parquet::ReaderProperties properties(column_.pool());
+    properties.enable_buffered_stream();
+    properties.set_buffer_size(kBlockBytes);
+    properties.set_page_checksum_verification(true);
+    parquet::ArrowReaderProperties decoding(/*use_threads=*/false);
+    decoding.set_pre_buffer(false);  // It would hold the whole column.
+    const auto reader = column_.Take(parquet::arrow::FileReader::Make(
+        column_.pool(), parquet::ParquetFileReader::Open(file_, properties), decoding));
+    const int leaf = FindLeaf(*reader);
+    const auto metadata = reader->parquet_reader()->metadata();
+    for (int group = 0; group < metadata->num_row_groups(); ++group) {
+      const int64_t rows = metadata->RowGroup(group)->num_rows();
+      const int64_t bytes = metadata->RowGroup(group)->ColumnChunk(leaf)->total_uncompressed_size();
+      const int64_t row_bytes = std::max<int64_t>(bytes / std::max<int64_t>(rows, 1), 1);
+      reader->set_batch_size(std::clamp<int64_t>(kBlockBytes / row_bytes, 1, 256));
+      const int64_t before = column_.rows();
+      const auto batches = column_.Take(reader->GetRecordBatchReader({group}, {leaf}));
+      while (const auto batch = column_.Take(batches->Next())) {
+        Reach(column_.rows(), metadata->num_rows());
+        column_.Add(*batch);
+      }
+      if (column_.rows() - before != rows) column_.Check(arrow::Status::Invalid("a row group is not of its size"));
+    }
+  } catch (const parquet::ParquetException& fault) {
+    column_.Check(arrow::Status::Invalid(fault.what()));
+  }
+
+  void ReadIpc() {
+    arrow::ipc::IpcReadOptions options;
+    options.memory_pool = column_.pool();
+    options.use_threads = false;
+    BytesAt(0, 6) == "ARROW1" ? ReadIpcFile(options) : ReadIpcStream(options);
+  }
+
+ private:
+  int FindLeaf(parquet::arrow::FileReader& reader) const {
+    std::shared_ptr<arrow::Schema> schema;
+    column_.Check(reader.GetSchema(&schema));
+    const std::vector<int> indices = column_.Find(*schema);
+    const parquet::arrow::SchemaField* field = &reader.manifest().schema_fields.at(indices[0]);
+    for (const int index : std::span(indices).subspan(1)) field = &field->children.at(index);
+    return (field->is_leaf() ? *field : field->children.at(0)).column_index;
+  }
+
+  void ReadIpcFile(arrow::ipc::IpcReadOptions options) {
+    const auto open = [&] { return column_.Take(arrow::ipc::RecordBatchFileReader::Open(file_, options)); };
+    options.included_fields = {column_.Find(*open()->schema())[0]};
+    const auto reader = open();
+    for (int batch = 0; batch < reader->num_record_batches(); ++batch) {
+      Reach(batch, reader->num_record_batches());
+      column_.Add(*column_.Take(reader->ReadRecordBatch(batch)));
+    }
+  }
+
+  void ReadIpcStream(arrow::ipc::IpcReadOptions options) {
+    std::shared_ptr<arrow::io::InputStream> stream;
+    const auto open = [&] {
+      stream = column_.Take(arrow::io::BufferedInputStream::Create(
+          kBlockBytes, column_.pool(), column_.Take(arrow::io::RandomAccessFile::GetStream(file_, 0, size_))));
+      return column_.Take(arrow::ipc::RecordBatchStreamReader::Open(stream, options));
+    };
+    options.included_fields = {column_.Find(*open()->schema())[0]};
+    const auto reader = open();
+    int64_t end = column_.Take(stream->Tell());  // Of the last message.
+    while (const auto batch = column_.Take(reader->Next())) {
+      end = column_.Take(stream->Tell());
+      Reach(end, size_);
+      column_.Add(*batch);
+    }
+    // Arrow takes the end of the file for the end of the stream, and ignores what follows the mark.
+    if (end == size_) sink_.Skip(column_.rows() + 1, "the stream lacks its end mark, so its writer did not finish");
+    if (column_.Take(stream->Tell()) < size_) column_.Check(arrow::Status::Invalid("more follows the stream's end"));
+  }
+
+  std::string BytesAt(int64_t offset, int64_t count) const {
+    return column_.Take(file_->ReadAt(offset, std::min(count, size_ - offset)))->ToString();
+  }
+
+  void Reach(int64_t done, int64_t all) { sink_.Reach(static_cast<double>(done) / (static_cast<double>(all) + 1)); }
+
+  RecordSink& sink_;
+  std::shared_ptr<arrow::io::RandomAccessFile> file_;
+  int64_t size_ = file_->GetSize().ValueOr(0);
+  ColumnReader column_;
+};
+
+}  // namespace
+}  // namespace weft
+
+void WeftReadParquet(const weft::Path& path, weft::RecordSink& sink) { weft::Table(path, sink).ReadParquet(); }
+void WeftReadArrow(const weft::Path& path, weft::RecordSink& sink) { weft::Table(path, sink).ReadIpc(); }
