@@ -4,6 +4,7 @@
 #include "weft/base/error.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
+#include "weft/cluster/agree.h"
 #include "weft/inference/generate.h"
 
 namespace weft {
@@ -20,14 +21,13 @@ std::string CollapseSpaces(const std::string& text) {
 
 int DecodeCommand(std::span<const std::string> args) {
   const auto [config, model] = ReadModelArguments("decode", args);
-  std::string text;
-  Generate(config, *model, [&](std::string_view piece) {
-    text += piece;
-    Require(!(std::cout << piece << std::flush).fail(), "cannot write to standard output");
-  });
-  Require(CollapseSpaces(text.substr(config.prompt.size()))
-              .starts_with(CollapseSpaces(config.autoregressive_decode_assert)),
-          "the new text does not start with autoregressive_decode_assert, \"{}\"", config.autoregressive_decode_assert);
+  const auto print = [](std::string_view piece) {
+    if (cluster::IsFirst()) Require(!(std::cout << piece << std::flush).fail(), "cannot write to standard output");
+  };
+  for (const std::string& text : Generate(config, *model, print)) {
+    Require(CollapseSpaces(text).starts_with(CollapseSpaces(config.autoregressive_decode_assert)),
+            "the new text does not start with autoregressive_decode_assert, \"{}\"", config.autoregressive_decode_assert);
+  }
   return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "weft/inference/request.h"
 #include "weft/pretrained/pretrained.h"
+#include "weft/runtime/op_time.h"
 
 namespace weft {
 
@@ -49,10 +50,14 @@ class Engine {
 
   virtual bool idle() const = 0;
   virtual EngineStats stats() const = 0;
+
+  // The model's time by operation so far. A label comes once for each size of step.
+  virtual std::vector<OpTime> Profile() const { return {}; }
 };
 
 // Loads a model, and the config's draft model, on the config's back end and mesh. The context is max_target_length.
 std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model);
+std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model, Tokenizer tokenizer);
 
 // A request with no prompt, as the config's decoding keys describe it.
 EngineRequest RequestOf(const Config& config);

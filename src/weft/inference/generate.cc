@@ -2,92 +2,119 @@
 
 #include <algorithm>
 #include <chrono>
+#include <nlohmann/json.hpp>
 
 #include "weft/base/log.h"
-#include "weft/base/memory.h"
-#include "weft/base/random.h"
-#include "weft/hardware/open.h"
-#include "weft/inference/decoder.h"
-#include "weft/inference/sampler.h"
-#include "weft/models/model.h"
+#include "weft/inference/engine.h"
+#include "weft/inference/prompts_file.h"
 
 namespace weft {
 namespace {
 
-SamplerOptions SamplingOf(const Config& c) {
-  const std::string& strategy = c.decode_sampling_strategy;
-  const SamplerOptions options{
-      .greedy = strategy == "greedy",
-      .temperature = c.decode_sampling_temperature,
-      .top_k = strategy == "topk" || strategy == "composite" ? c.decode_sampling_top_k : 0,
-      .nucleus_p = strategy == "nucleus" || strategy == "composite" ? c.decode_sampling_nucleus_p : 1};
-  const auto note_unused = [&](std::string_view key, bool used) {
-    if (!used && c.IsSet(key)) Log("note: {} has no effect with decode_sampling_strategy={}", key, strategy);
+void NoteUnused(const Config& c, const SamplingOptions& options) {
+  const auto note = [&](std::string_view key, bool used) {
+    if (used || !c.IsSet(key)) return;
+    Log("note: {} has no effect with decode_sampling_strategy={}", key, c.decode_sampling_strategy);
   };
-  note_unused("decode_sampling_temperature", !options.greedy);
-  note_unused("decode_sampling_top_k", options.top_k == c.decode_sampling_top_k);
-  note_unused("decode_sampling_nucleus_p", options.nucleus_p == c.decode_sampling_nucleus_p);
-  return options;
+  note("decode_sampling_temperature", options.temperature > 0);
+  note("decode_sampling_top_k", options.top_k == c.decode_sampling_top_k);
+  note("decode_sampling_nucleus_p", options.nucleus_p == c.decode_sampling_nucleus_p);
 }
 
-std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer) {
-  std::vector<int32_t> ids = tokenizer.Encode(config.prompt);
+std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer, const Prompt& prompt) {
+  std::vector<int32_t> ids = tokenizer.Encode(prompt.text);
   const std::optional<int32_t> bos = tokenizer.bos();
   if (config.add_bos && bos && (ids.empty() || ids[0] != *bos)) ids.insert(ids.begin(), *bos);
   if (const std::optional<int32_t> eos = tokenizer.eos(); ids.empty() && eos) ids = {*eos};
-  Require<UsageError>(!ids.empty(), "prompt is empty, and the tokenizer has no token to start from: give some text");
+  Require<UsageError>(!ids.empty(), "{} is empty, and the tokenizer has no token to start from: give some text",
+                      prompt.where);
   Require<UsageError>(std::ssize(ids) <= config.max_target_length,
-                      "prompt has {} tokens, and max_target_length is {}. Shorten the one or raise the other",
+                      "{} has {} tokens, and max_target_length is {}. Shorten the one or raise the other", prompt.where,
                       ids.size(), config.max_target_length);
   return ids;
 }
 
 // Past the length that it was trained on a model rambles, so only a user who asks is taken there.
-int64_t TokensToMake(const Config& config, int64_t prompt) {
-  const int64_t room = config.max_target_length + 1 - prompt;
-  if (config.max_new_tokens <= room) return config.max_new_tokens;
-  if (!config.IsSet("max_new_tokens")) return room;
-  Log("warning: after {} new tokens the text is longer than max_target_length={}, and may lose its way", room,
-      config.max_target_length);
-  return config.max_new_tokens;
+int64_t ContextFor(const Config& config, int64_t prompt) {
+  const int64_t needed = prompt + config.max_new_tokens - 1;
+  if (needed <= config.max_target_length) return needed;
+  if (!config.IsSet("max_new_tokens")) return config.max_target_length;
+  Log("warning: after {} new tokens the text is longer than max_target_length={}, and may lose its way",
+      config.max_target_length + 1 - prompt, config.max_target_length);
+  return needed;
+}
+
+std::string JsonLine(const Prompt& prompt, const EngineOutput& result, bool log_probs) {
+  nlohmann::ordered_json line{{"prompt", prompt.text},
+                              {"text", result.text},
+                              {"finish_reason", result.finish == Finish::kLength ? "length" : "stop"}};
+  for (const ScoredToken& token : result.tokens) {
+    line["tokens"].push_back(token.id);
+    if (log_probs) line["log_probs"].push_back(token.log_prob);
+  }
+  return line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+std::string_view WhereItStopped(const EngineOutput& result, int64_t max_new_tokens) {
+  if (result.finish == Finish::kStopToken) return "the end of the text";
+  if (result.finish == Finish::kStopString) return "one of decode_stop_strings";
+  return std::ssize(result.tokens) == max_new_tokens ? "max_new_tokens" : "max_target_length";
 }
 
 }  // namespace
 
-void Generate(const Config& config, const Pretrained& model, const std::function<void(std::string_view)>& emit) {
+Strings Generate(Config config, const Pretrained& model, const std::function<void(std::string_view)>& emit) {
+  const bool from_file = !config.prompts_file.empty();
+  Require<UsageError>(!from_file || !config.IsSet("prompt"), "prompt and prompts_file are both set. Leave one out");
+  const std::vector prompts = from_file ? ReadPrompts(config.prompts_file) : std::vector{Prompt{config.prompt, "prompt"}};
   const Tokenizer tokenizer = TokenizerFor(config, model);
-  const SamplerOptions sampling = SamplingOf(config);
-  std::vector<int32_t> next = EncodePrompt(config, tokenizer);
-  const int64_t limit = TokensToMake(config, std::ssize(next));
-  const int64_t capacity = std::ssize(next) + limit - 1;
-  const int64_t needed = Decoder::MemoryNeeded(config, capacity);
-  Require(needed <= AvailableMemory(),
-          "the weights and the cache need {} of memory, and {} is free. Lower max_new_tokens, or set "
-          "weight_dtype=bfloat16",
-          DescribeBytes(needed), DescribeBytes(AvailableMemory()));
+  std::vector requests(prompts.size(), RequestOf(config));
+  NoteUnused(config, requests[0].sampling);
+  int64_t longest = 0;
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    requests[i].prompt = EncodePrompt(config, tokenizer, prompts[i]);
+    requests[i].place = prompts[i].text.empty() ? Place::kStart : Place::kMidText;
+    requests[i].sampling.seed += i;
+    longest = std::max(longest, std::ssize(requests[i].prompt));
+  }
 
-  const NamedArrays weights = AllocateWeights(ModelWeights(config));
-  model.LoadWeights(config, weights);
-  const auto backend = OpenOneDevice(config);
-  Log("Decoding {} on {}", model.Describe(), backend->Describe());
-  Decoder decoder(config, weights, *backend, capacity);
+  config.max_target_length = ContextFor(config, longest);
+  config.max_concurrent_decodes = std::min(config.max_concurrent_decodes, std::ssize(prompts));
+  const auto engine = OpenEngine(config, model, tokenizer);
+  Require(engine->max_length() == config.max_target_length,
+          "the KV cache has room for {} tokens, and {} are needed. Lower max_new_tokens, raise pagedattn_num_pages, or "
+          "free some memory",
+          engine->max_length(), config.max_target_length);
+  for (EngineRequest& request : requests) engine->Add(std::move(request));
 
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<int32_t> eos = EosIds(config, tokenizer);
-  const Random random(config.decode_seed);
-  StreamDecoder text(tokenizer, config.prompt.empty() ? Place::kStart : Place::kMidText);
-  emit(config.prompt);
-  int64_t made = 0;
-  for (; made < limit; ++made) {
-    const auto known = decoder.Feed(next).first(std::min(config.vocab_size, tokenizer.size()));  // Not a padded row.
-    next = {Sample(known, sampling, random.Uniform(made))};
-    if (std::ranges::count(eos, next[0]) > 0) break;
-    emit(text.Push(next[0]));
+  const bool streams = !from_file && !config.return_log_prob;
+  if (streams) emit(config.prompt);
+  std::vector<EngineOutput> results(prompts.size());
+  Strings texts;
+  while (!engine->idle()) {
+    for (const EngineOutput& output : engine->Step()) {
+      Require(output.finish != Finish::kError, "{}", output.error);
+      EngineOutput& result = results[output.request];
+      result.tokens.insert(result.tokens.end(), output.tokens.begin(), output.tokens.end());
+      result.text += output.text;
+      result.finish = output.finish;
+      if (streams) emit(output.text);
+    }
+    for (size_t i = texts.size(); i < results.size() && results[i].finish != Finish::kNotYet; ++i) {
+      emit(streams ? "\n" : JsonLine(prompts[i], results[i], config.return_log_prob));
+      texts.push_back(results[i].text);
+    }
   }
-  emit(text.Finish() + '\n');
+
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  const char* reason = limit == config.max_new_tokens ? "max_new_tokens" : "max_target_length";
-  Log("{} new tokens in {:.2f} s; stopped at {}", made, took.count(), made < limit ? "the end of the text" : reason);
+  const EngineStats stats = engine->stats();
+  if (stats.drafted_tokens > 0) Log("{} of {} guessed tokens were right", stats.accepted_tokens, stats.drafted_tokens);
+  const int64_t made = stats.generated_tokens - std::ranges::count(results, Finish::kStopToken, &EngineOutput::finish);
+  Log("{} new tokens in {:.2f} s; {}", made, took.count(),
+      from_file ? fmt::format("{} prompts", prompts.size())
+                : fmt::format("stopped at {}", WhereItStopped(results[0], config.max_new_tokens)));
+  return texts;
 }
 
 }  // namespace weft

@@ -6,7 +6,8 @@
 
 namespace weft {
 
-// Continues the config's prompt, and hands `emit` the prompt and then each piece of new text.
-void Generate(const Config& config, const Pretrained& model, const std::function<void(std::string_view)>& emit);
+// Continues the config's prompt or its file of prompts, and returns the new texts. Meanwhile `emit` gets the prompt and
+// each piece of new text; or, for a file or with return_log_prob, a line of JSON for each prompt in turn.
+Strings Generate(Config config, const Pretrained& model, const std::function<void(std::string_view)>& emit);
 
 }  // namespace weft

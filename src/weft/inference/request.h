@@ -35,6 +35,9 @@ struct EngineRequest {
   Place place = Place::kMidText;  // kStart for a text of its own, such as a chat's answer.
 };
 
+// Throws a UsageError that says what is wrong with it, if anything is.
+void CheckRequest(const EngineRequest& request, int64_t vocab_size, int64_t max_length);
+
 // Log-probabilities are the model's own: before the bias, the penalties and the temperature.
 struct Candidate {
   int32_t id = 0;

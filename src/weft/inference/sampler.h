@@ -1,18 +1,29 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
+
+#include "weft/inference/request.h"
 
 namespace weft {
 
-struct SamplerOptions {
-  bool greedy = true;
-  double temperature = 1;
-  int64_t top_k = 0;     // 0 for all.
-  double nucleus_p = 1;  // Of the top k, before the temperature, as in MaxText.
+// Picks tokens. It keeps nothing between calls but scratch memory.
+class Sampler {
+ public:
+  // The token that follows `tokens`, of which the first `prompt_length` are the prompt.
+  int32_t Sample(std::span<const float> logits, const SamplingOptions& options, std::span<const int32_t> tokens,
+                 int64_t prompt_length);
+
+ private:
+  std::span<const float> Adjust(std::span<const float> logits, const SamplingOptions& options,
+                                std::span<const int32_t> tokens, int64_t prompt_length);
+  double Weigh(std::span<const float> logits, float top, double temperature);
+  float LowestInNucleus(std::span<const float> logits, double mass);
+
+  std::vector<float> adjusted_, kept_, weights_;
+  std::vector<double> bins_;
 };
 
-// Picks a token. `uniform`, in (0, 1), is the only chance in it.
-int32_t Sample(std::span<const float> logits, const SamplerOptions& options, double uniform);
+// The log-probability of `id` among all logits, and the `top` likeliest of the first `known`.
+ScoredToken Score(std::span<const float> logits, int32_t id, int64_t top, int64_t known);
 
 }  // namespace weft

@@ -1,7 +1,6 @@
 #include "weft/nn/pass.h"
 
 #include "weft/graph/ops/elementwise.h"
-#include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/source.h"
@@ -26,9 +25,11 @@ Pass Pass::OverPackedRows(const Tensor& positions, const Tensor& segments, Remat
 }
 
 Pass Pass::OverPages(Paging& paging) {
-  const Tensor index = Iota({1, paging.length}, 1) + paging.start;
-  return {
-      .positions = index, .keys = {Full(index.type(), 0), index + 1}, .paging = &paging, .longest = paging.capacity};
+  const Tensor& positions = paging.positions();
+  return {.positions = positions,
+          .keys = {Full(positions.type(), 0), positions + 1},
+          .paging = &paging,
+          .longest = paging.layout().longest};
 }
 
 Pass Pass::Sliding(int64_t window) const {
@@ -58,6 +59,7 @@ Pass Pass::Chunked(int64_t size) const {
   Pass pass = *this;
   pass.keys.first = Max(keys.first, keys.end - 1 - earlier_in_chunk);
   pass.causal = false;
+  pass.chunk = size;
   return pass;
 }
 
@@ -72,27 +74,16 @@ Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, Att
     q = Rope(q, rotation);
     k = Rope(k, rotation);
   }
-  const auto cached = [&](const Tensor& fresh) {
-    if (paging == nullptr) return fresh;
-    const Type type{fresh.dtype(), {scope.repeats(), longest, fresh.size(2), fresh.size(3)}};
-    const Tensors corner{scope.Repetition(), paging->start, {}, {}};
-    const Tensor all = scope.Update(type, [&](const Tensor& cache) { return UpdateSlice(cache, fresh, corner); });
-    return DynamicSlice(all, corner[0], 1, 0);
-  };
-  const Tensor all_k = cached(k.Named("key_proj"));
-  const Tensor all_v = cached(v.Named("value_proj"));
+  if (paging != nullptr) return paging->Attend(scope, {window, chunk}, q, k, v, keys, options);
+  const Tensor named_k = k.Named("key_proj");
+  const Tensor named_v = v.Named("value_proj");
   options.causal = causal;
   options.window = causal ? window : 0;
-  return Attention(q.Named("query_proj"), all_k, all_v, keys, options);
+  return Attention(q.Named("query_proj"), named_k, named_v, keys, options);
 }
 
-Tensor Pass::PreviousTokens(const Scope& scope) const {
-  const int64_t length = tokens.size(1);
-  if (paging == nullptr) return Select(positions, Before(tokens), -1).WithAxes(axes::Tokens());
-  const Tensor history = scope.Update({kI32, {tokens.size(0), longest + 1}}, [&](const Tensor& all) {
-    return UpdateSlice(all, tokens, paging->start + 1, 1);
-  });
-  return Select(positions, DynamicSlice(history, paging->start, length, 1), -1);
+Tensor Pass::PreviousTokens(const Scope& /*scope*/) const {
+  return paging != nullptr ? paging->previous() : Select(positions, Before(tokens), -1).WithAxes(axes::Tokens());
 }
 
 Tensor Pass::Dropout(const Scope& scope, const Tensor& x) const {

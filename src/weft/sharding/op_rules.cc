@@ -12,6 +12,7 @@
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/narrow.h"
 #include "weft/graph/ops/norm.h"
+#include "weft/graph/ops/paged_attention.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/rewrite.h"
@@ -37,6 +38,14 @@ std::string SignatureOf(const Node& node) {
   if (node.As<NormOp>()) return fmt::format("{0},_->{0}", WholeAlong(rank, rank - 1));
   if (node.As<GradientOp<NormOp>>()) return fmt::format("{0},_,{0}->{0},_", WholeAlong(rank, rank - 1));
   if (node.As<RopeOp>()) return "bth_,bt_->bth_";
+  if (node.As<PagedAttentionOp>()) return "__h_,__,__,__,__,,__h__->__h_";
+  if (const auto* op = node.As<PutOp>()) {
+    std::string whole = all;
+    for (const int64_t axis : op->axes) whole[axis] = '_';
+    std::string part = whole;
+    std::erase(part, '_');
+    return fmt::format("{0},__,_{1}->{0}", whole, part);
+  }
   if (const auto* op = node.As<SliceOp>()) return whole_along(op->axis);
   if (const auto* op = node.As<ConcatOp>()) return whole_along(op->axis);
   if (const auto* op = node.As<ReduceOp>()) {

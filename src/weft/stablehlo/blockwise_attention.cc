@@ -2,6 +2,8 @@
 
 #include "weft/stablehlo/blockwise_attention.h"
 
+#include <algorithm>
+
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
@@ -139,6 +141,31 @@ Tensors BlockwiseAttention(const AttentionOptions& options, const Tensors& input
   const Tensors outputs =
       OverQueries(options, inputs, block, {Full(inputs[0].type(), 0), Full(ColumnOf(inputs[0]), 0)}, step);
   return {outputs[0], Squeeze(outputs[1], 3)};
+}
+
+Tensor BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs) {
+  constexpr int64_t kKeysAtOnce = 128;
+  const Tensor& q = inputs[PagedAttentionOp::kQueries];
+  const int64_t page_size = inputs[PagedAttentionOp::kKeys].size(4);
+  const int64_t count = std::clamp<int64_t>(kKeysAtOnce / page_size, 1, inputs[PagedAttentionOp::kTable].size(1));
+  const auto keys = static_cast<double>(count * page_size);
+  const Shape column{q.size(1), 1};
+  const Tensor start = Max(Reshape(inputs[PagedAttentionOp::kFirst], column), 0) / static_cast<double>(page_size);
+  const Tensor reach = Reshape(inputs[PagedAttentionOp::kEnd], column) - start * static_cast<double>(page_size);
+
+  // The carries are the context so far, and the log of the sum of its weights.
+  const auto step = [&](const Tensor& index, const Tensors& so_far) -> Tensors {
+    const Tensors in = op.Gather(inputs, start + index * static_cast<double>(count), count);
+    const Tensors part = BlockwiseAttention(op.options, in, count * page_size);
+    const Tensor added = ExpandDims(part[1], 3);
+    const Tensor top = Max(so_far[1], added);
+    const Tensor total = top + Ln(Exp(so_far[1] - top) + Exp(added - top));
+    return {so_far[0] * Exp(so_far[1] - total) + part[0] * Exp(added - total), total};
+  };
+  const Tensor zeros = Full({kF32, {q.size(1), 1, q.size(2), q.size(3)}}, 0);
+  const Tensors last = Loop(Full({kI32}, 0), (Largest(reach) + (keys - 1)) / keys,
+                            {zeros, Full(ColumnOf(zeros), AttentionOp::kMasked)}, step);
+  return Cast(Reshape(last[0], q.shape()), q.dtype());
 }
 
 Tensors BlockwiseAttentionGradient(const AttentionOptions& options, const Tensors& inputs, int64_t block) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/graph/ops/attention.h"
+#include "weft/graph/ops/paged_attention.h"
 
 // Attention that holds the scores of at most `block` queries and `block` keys at a time (arXiv:2205.14135).
 // A block of queries visits only the blocks of keys that its ranges reach, so every kind of mask saves work.
@@ -9,5 +9,8 @@ namespace weft::stablehlo {
 // The inputs and outputs are those of AttentionOp, and of its GradientOp.
 Tensors BlockwiseAttention(const AttentionOptions& options, const Tensors& inputs, int64_t block);
 Tensors BlockwiseAttentionGradient(const AttentionOptions& options, const Tensors& inputs, int64_t block);
+
+// A loop in which each token gathers a few more of its pages, for as long as any has pages left.
+Tensor BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs);
 
 }  // namespace weft::stablehlo

@@ -251,6 +251,16 @@ class Printer {
                Combiner("add", table.dtype));
   }
 
+  Value Put(const PutOp& op, const Values& in, const Type& parts) {
+    const Shape window = Dimensions(parts.rank());
+    const std::string scalar = TypeText({parts.dtype});
+    return Add("scatter", in, in[0].type,
+               fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {0}, "
+                           "inserted_window_dims = {1}, scatter_dims_to_operand_dims = {1}, index_vector_dim = 1>",
+                           Shape(window.begin() + 1, window.end()), op.axes),
+               {Region({scalar, scalar}, [](const Values& pair) { return Values{pair[1]}; })});
+  }
+
   Value Exchange(const CollectiveOp& op, const Values& in, const Type& type) {
     const auto add = [&](std::string_view name, const std::string& attributes, const Strings& regions = {}) {
       return Add(name, in, TypeText(type), attributes + "replica_groups = " + Table(op.group.Members(devices_)),
@@ -319,6 +329,7 @@ class Printer {
     if (const auto* op = node.As<ReduceOp>()) return Reduce(*op, in[0], node.inputs[0].type(), type);
     if (node.As<TakeOp>()) return Take(in, type);
     if (node.As<ScatterAddOp>()) return ScatterAdd(in, type, node.inputs[1].rank());
+    if (const auto* op = node.As<PutOp>()) return Put(*op, in, node.inputs[2].type());
     if (node.As<DynamicSliceOp>()) return add("dynamic_slice", "slice_sizes = " + Integers(type.shape));
     if (node.As<UpdateSliceOp>()) return add("dynamic_update_slice");
     if (const auto* op = node.As<CollectiveOp>()) return Exchange(*op, in, type);

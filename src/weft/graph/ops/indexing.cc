@@ -8,8 +8,7 @@ namespace weft {
 namespace {
 
 Type RowsOf(const Tensor& table, const Tensor& ids) {
-  Require(table.rank() == 2 && IsFloat(table.dtype()) && ids.dtype() == kI32,
-          "expected a floating-point matrix and integer ids, got {} and {}", table, ids);
+  Require(table.rank() == 2 && ids.dtype() == kI32, "expected a matrix and integer ids, got {} and {}", table, ids);
   Type type{table.dtype(), ids.shape()};
   type.shape.push_back(table.size(1));
   return type;
@@ -46,7 +45,7 @@ Tensors TakeOp::Vjp(const Backward& b) const {
 
 Types ScatterAddOp::Infer(const Tensors& inputs) const {
   const Type rows = RowsOf(inputs[0], inputs[1]);
-  Require(inputs[2].type().Matches(rows), "expected rows of {}, got {}", rows, inputs[2]);
+  Require(IsFloat(rows.dtype) && inputs[2].type().Matches(rows), "expected floating-point rows of {}, got {}", rows, inputs[2]);
   return {inputs[0].type()};
 }
 

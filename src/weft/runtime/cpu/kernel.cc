@@ -12,6 +12,7 @@
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/norm.h"
+#include "weft/graph/ops/paged_attention.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/ops/source.h"
@@ -39,6 +40,8 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(MatmulOp), MatmulKernel},
       {typeid(NormOp), NormKernel},
       {typeid(GradientOp<NormOp>), NormGradientKernel},
+      {typeid(PagedAttentionOp), PagedAttentionKernel},
+      {typeid(PutOp), PutKernel},
       {typeid(ReduceOp), ReduceKernel},
       {typeid(RopeOp), RopeKernel},
       {typeid(ScanOp), ScanKernel},

@@ -7,6 +7,7 @@
 
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/source.h"
+#include "weft/runtime/cpu/fused_ops.h"
 #include "weft/runtime/cpu/kernels/elements.h"
 #include "weft/runtime/cpu/kernels/kernels.h"
 
@@ -50,6 +51,12 @@ void Insert(const Type& whole, std::byte* to, const Type& part, const std::byte*
 auto Corner(const Type& whole, const Type& part, std::span<std::byte* const> starts) {
   return
       [&whole, &part, starts](int axis) { return Clamped(*Ints(starts[axis]), whole.shape[axis] - part.shape[axis]); };
+}
+
+template <class T>
+void Spread(std::byte* to, const std::byte* from, std::span<const int64_t> offsets) {
+  const auto* next = reinterpret_cast<const T*>(from);
+  for (const int64_t offset : offsets) reinterpret_cast<T*>(to)[offset] = *next++;
 }
 
 }  // namespace
@@ -98,6 +105,38 @@ Kernel TakeKernel(const Node& node, int /*threads*/) {
       }
     });
   }};
+}
+
+Kernel PutKernel(const Node& node, int /*threads*/) {
+  const Type& whole = node.types[0];
+  const Shape& axes = node.As<PutOp>()->axes;
+  const Shape strides = RowMajorStrides(whole.shape);
+  Shape offsets{0};  // Of a part's elements, from its place.
+  for (int d = 0; d < whole.rank(); ++d) {
+    if (std::ranges::count(axes, d) > 0) continue;
+    for (const int64_t outer : std::exchange(offsets, {})) {
+      for (int64_t i = 0; i < whole.shape[d]; ++i) offsets.push_back(outer + i * strides[d]);
+    }
+  }
+  const auto run = [&whole, &axes, strides, offsets, count = node.inputs[1].size(0)](const Launch& l) {
+    Copy(l.out[0], l.in[0], whole.bytes(), l.pool);
+    const int64_t size = SizeOf(whole.dtype);
+    const auto spread = size == 2 ? Spread<uint16_t> : Spread<uint32_t>;
+    // Neighbours may share cache lines, so a task takes many of them.
+    l.pool.ForRanges(count, std::max<int64_t>(RowsPerTask(std::ssize(offsets)), 64), [&](int64_t i, int64_t end, int) {
+      for (; i < end; ++i) {
+        const int32_t* index = Ints(l.in[1]) + i * std::ssize(axes);
+        int64_t place = 0;
+        bool inside = true;
+        for (const int64_t axis : axes) {
+          inside = inside && *index >= 0 && *index < whole.shape[axis];
+          place += *index++ * strides[axis];
+        }
+        if (inside) spread(l.out[0] + place * size, l.in[2] + i * std::ssize(offsets) * size, offsets);
+      }
+    });
+  };
+  return {run, 0, {{0, 0}}};
 }
 
 // Each task owns the rows whose id it is dealt. It sums a row's terms in float32 and in order, and rounds once.

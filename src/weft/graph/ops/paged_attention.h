@@ -1,0 +1,36 @@
+#pragma once
+
+#include "weft/graph/ops/attention.h"
+#include "weft/graph/ops/page_coding.h"
+
+namespace weft {
+
+// Attention of a row of tokens, each over the keys of its own sequence, which lie in pages. It has no gradient.
+struct PagedAttentionOp final : Op {
+  enum Input : uint8_t {
+    kQueries,      // [1, tokens, heads, size]
+    kFirst,        // int32 [1, tokens]: a KeyRange, of positions in the sequence.
+    kEnd,          // The same.
+    kSequences,    // int32 [1, tokens]: each token's row of the table.
+    kTable,        // int32 [sequences, columns]: a sequence's pages in order. Those that no token sees may be anything.
+    kLayer,        // An int32 scalar.
+    kKeys,         // [pages, layers, kv heads, size or words, tokens in a page], so that a vector holds many keys.
+    kValues,       // [pages, layers, kv heads, tokens in a page, size or words]
+    kKeyScales,    // With a coding: [pages, layers, kv heads, 1, tokens in a page]
+    kValueScales,  // The same.
+  };
+
+  PagedAttentionOp(AttentionOptions options, PageCoding coding) : options(options), coding(coding) {}
+  std::string_view Name() const override { return "paged_attention"; }
+  Types Infer(const Tensors& inputs) const override;
+  Tensors Define(const Tensors& inputs) const override;
+
+  // The inputs of a float32 AttentionOp in which each token is a row of the batch, and meets the keys of `count` of
+  // its pages, from column `start` [tokens, 1] of the table on.
+  Tensors Gather(const Tensors& inputs, const Tensor& start, int64_t count) const;
+
+  AttentionOptions options;
+  PageCoding coding;
+};
+
+}  // namespace weft

@@ -1,0 +1,88 @@
+#include "weft/inference/engine.h"
+
+#include "weft/base/log.h"
+#include "weft/base/memory.h"
+#include "weft/config/axis_rules.h"
+#include "weft/config/keys.h"
+#include "weft/hardware/open.h"
+#include "weft/inference/paged_engine.h"
+#include "weft/models/model.h"
+
+namespace weft {
+namespace {
+
+// One device serves, unless the config asks for the model to be cut.
+std::shared_ptr<Backend> OpenForServing(Config& c) {
+  if (c.ici_tensor_parallelism != 1 || c.ici_autoregressive_parallelism != 1 || c.dcn_tensor_parallelism != 1 ||
+      c.dcn_autoregressive_parallelism != 1) {
+    return OpenBackend(c);
+  }
+  Require<UsageError>(cluster::Size() == 1,
+                      "{} processes were started, and nothing cuts the model. Set ici_tensor_parallelism or "
+                      "ici_autoregressive_parallelism",
+                      cluster::Size());
+  for (const AxisKeys& keys : MeshAxisKeys()) {
+    if (c.*keys.ici > 1 || c.*keys.dcn > 1) Log("note: serving makes no use of the mesh's {} axis", keys.axis);
+    c.*keys.ici = c.*keys.dcn = 1;
+  }
+  return OpenOneDevice(c);
+}
+
+PlacedModel Load(const Config& config, const Pretrained& model, const std::shared_ptr<Backend>& backend) {
+  const NamedArrays weights = AllocateWeights(ModelWeights(config));
+  model.LoadWeights(config, weights);
+  return {config, weights, backend};
+}
+
+// The draft model is served as the config says, in all but what it is.
+PlacedModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const std::shared_ptr<Backend>& backend) {
+  const auto draft = Pretrained::Open(config.draft_model);
+  const std::optional<Tokenizer> theirs = draft->LoadTokenizer();
+  bool same = !theirs || theirs->size() == tokenizer.size();
+  for (int32_t id = 0; theirs && same && id < tokenizer.size(); ++id) same = theirs->Bytes(id) == tokenizer.Bytes(id);
+  Require<UsageError>(same, "draft_model: {} has another vocabulary than the model. Choose one of the same family",
+                      draft->Describe());
+
+  std::vector<std::string_view> keys{"dtype", "weight_dtype", "logits_dot_in_fp32"};
+  for (const std::string_view group : {"Model", "Quantization"}) {
+    std::ranges::copy(KeysOfGroup(group), std::back_inserter(keys));
+  }
+  Config own = config;
+  for (const std::string_view key : keys) own.set_keys.erase(std::string(key));
+  Adopt(own, draft->config(), keys);
+  return Load(own, *draft, backend);
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model) {
+  Tokenizer tokenizer = TokenizerFor(config, model);
+  return OpenEngine(std::move(config), model, std::move(tokenizer));
+}
+
+std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model, Tokenizer tokenizer) {
+  const std::shared_ptr<Backend> backend = OpenForServing(config);
+  std::optional<PlacedModel> draft;
+  if (!config.draft_model.empty()) draft = LoadDraft(config, tokenizer, backend);
+  auto engine = MakeEngine(std::move(tokenizer), Load(config, model, backend), std::move(draft));
+  Log("Decoding {} on {}", model.Describe(), backend->Describe());
+  return engine;
+}
+
+EngineRequest RequestOf(const Config& c) {
+  const std::string& strategy = c.decode_sampling_strategy;
+  const SamplingOptions sampling{
+      .temperature = strategy == "greedy" ? 0 : c.decode_sampling_temperature,
+      .top_k = strategy == "topk" || strategy == "composite" ? c.decode_sampling_top_k : 0,
+      .nucleus_p = strategy == "nucleus" || strategy == "composite" ? c.decode_sampling_nucleus_p : 1,
+      .presence_penalty = c.decode_presence_penalty,
+      .frequency_penalty = c.decode_frequency_penalty,
+      .repetition_penalty = c.decode_repetition_penalty,
+      .seed = static_cast<uint64_t>(c.decode_seed)};
+  return {.max_tokens = c.max_new_tokens,
+          .sampling = sampling,
+          .stop_strings = c.decode_stop_strings,
+          .log_probs = c.return_log_prob};
+}
+
+}  // namespace weft

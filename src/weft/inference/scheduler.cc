@@ -1,0 +1,83 @@
+#include "weft/inference/scheduler.h"
+
+namespace weft {
+
+void Scheduler::Remove(int64_t request) {
+  for (std::list<Sequence>* list : {&running_, &waiting_}) {
+    const auto found = std::ranges::find(*list, request, [](const Sequence& s) { return s.output.request; });
+    if (found == list->end()) continue;
+    cache_.Close(found->lease);
+    list->erase(found);
+    return;
+  }
+}
+
+// A request starts only with room for all that it has to read, or it would soon be preempted.
+bool Scheduler::Admit() {
+  if (waiting_.empty() || std::ssize(running_) == options_.most_running) return false;
+  Sequence& next = waiting_.front();
+  next.computed = cache_.Open(next.lease, std::span(next.tokens).first(next.FirstScored()));
+  if (!running_.empty() && !cache_.HasRoom(next.lease, next.known)) {
+    cache_.Close(next.lease);
+    return false;
+  }
+  if (!std::exchange(next.admitted, true)) {
+    stats_.prompt_tokens += next.known;
+    stats_.cached_prompt_tokens += next.output.cached_tokens = next.computed;
+  }
+  running_.splice(running_.end(), waiting_, waiting_.begin());
+  return true;
+}
+
+void Scheduler::PreemptLatest() {
+  Sequence& latest = running_.back();
+  latest.tokens.resize(latest.known);
+  cache_.Close(latest.lease);
+  waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
+  ++stats_.preemptions;
+}
+
+std::vector<Sequence*> Scheduler::Plan(const std::function<int64_t(Sequence&)>& guesses) {
+  std::vector<Sequence*> planned;
+  int64_t budget = options_.chunk;
+  const int64_t preemptions = stats_.preemptions;
+  // False if the sequence has had to give up its own pages.
+  const auto plan = [&](Sequence& s) {
+    const bool generates = s.generated() > 0 && s.computed + 1 == s.known;
+    int64_t wanted = generates ? s.known : std::min(s.known, s.computed + budget);
+    if (wanted == s.computed) return true;
+    if (wanted == s.known) wanted += guesses(s);
+    while ((s.end = cache_.Grow(s.lease, wanted)) == s.computed) {
+      const bool itself = &s == &running_.back();
+      PreemptLatest();
+      if (itself) return false;
+    }
+    const int64_t certain = std::min(s.end, s.known);
+    if (!generates) budget -= certain - s.computed;
+    // A step writes each layer's pages before it reads any. So the next request can share these in this very step.
+    cache_.Publish(s.lease, std::span(s.tokens).first(certain));
+    planned.push_back(&s);
+    return true;
+  };
+  for (auto next = running_.begin(); next != running_.end() && plan(*next);) ++next;
+  while (budget > 0 && stats_.preemptions == preemptions && Admit()) plan(running_.back());
+  return planned;
+}
+
+void Scheduler::Advanced(Sequence& sequence) {
+  cache_.Publish(sequence.lease, std::span(sequence.tokens).first(sequence.computed));
+  cache_.Trim(sequence.lease, sequence.computed);
+}
+
+EngineStats Scheduler::stats() const {
+  EngineStats stats = stats_;
+  stats.running = std::ssize(running_);
+  stats.waiting = std::ssize(waiting_);
+  const auto [used, cached, free] = cache_.counts();
+  stats.used_pages = used;
+  stats.cached_pages = cached;
+  stats.free_pages = free;
+  return stats;
+}
+
+}  // namespace weft
