@@ -39,8 +39,8 @@ TEST(Families, RefuseKeysThatTheyWouldIgnoreOrLack) {
 TEST(Families, RefuseLengthsPastTheTableOfPositions) {
   const Config config = TinyConfig({"trainable_position_size=69"});
   EXPECT_THAT(ErrorOf([&] { TrainStep(config, *MakeCpuBackend(1)); }), HasSubstr("trainable_position_size"));
-  EXPECT_THAT(ErrorOf([&] { Decoder::MemoryNeeded(config, 70); }), HasSubstr("trainable_position_size"));
-  EXPECT_GT(Decoder::MemoryNeeded(config, 69), 0);
+  EXPECT_THAT(ErrorOf([&] { Decoder(config, RandomWeights(config), 70); }), HasSubstr("trainable_position_size"));
+  EXPECT_NO_THROW(Decoder(config, RandomWeights(config), 69));
 }
 
 TEST(Families, AChunkGivesTheLogitsThatItGivesAlone) {

@@ -3,7 +3,7 @@
 #include "support/files.h"
 #include "support/tiny_model.h"
 #include "weft/checkpoint/safetensors.h"
-#include "weft/inference/decoder.h"
+#include "support/decoder.h"
 #include "weft/pretrained/pretrained.h"
 
 namespace weft {
@@ -33,8 +33,7 @@ inline NamedArrays PerturbedWeights(const Config& config) {
 // Feeds a prompt of 7 tokens, and then the others one at a time.
 inline void ExpectCacheAgrees(const Config& config, const NamedArrays& weights, const Array& tokens) {
   const Array whole = DocumentLogits(config, weights, tokens);
-  const auto backend = MakeCpuBackend(1);
-  Decoder decoder(config, weights, *backend, tokens.count());
+  Decoder decoder(config, weights, tokens.count());
   const int64_t size = config.vocab_size;
   for (int64_t begin = 0, end = 7; end <= tokens.count(); begin = end++) {
     const Array logits = Array::Floats({size}, decoder.Feed(tokens.ints().subspan(begin, end - begin)));

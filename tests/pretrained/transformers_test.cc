@@ -79,8 +79,7 @@ TEST(RealModels, GiveTransformersGreedyTokens) {
     std::vector<int32_t> next = TokenizerFor(model->config(), *model).Encode(record["prompt"].get<std::string>());
     ASSERT_EQ(next, record["ids"].get<std::vector<int32_t>>());
 
-    const auto backend = MakeCpuBackend(1);
-    Decoder decoder(model->config(), WeightsOf(*model, model->config()), *backend, std::ssize(next) + 100);
+    Decoder decoder(model->config(), WeightsOf(*model, model->config()), std::ssize(next) + 100);
     std::vector<int32_t> made;
     while (made.size() < 100) {
       const auto logits = decoder.Feed(next);

@@ -5,7 +5,7 @@
 #include "support/files.h"
 #include "support/pjrt.h"
 #include "train/meshes.h"
-#include "weft/inference/decoder.h"
+#include "support/decoder.h"
 #include "weft/quant/mixed.h"
 #include "weft/quant/quantize.h"
 
@@ -159,7 +159,6 @@ TEST(QuantizedTraining, PrunedWeightsGetNoGradient) {
 TEST(QuantizedDecoding, TheCacheGivesTheLogitsOfTheFullPass) {
   const Array tokens = Ids({1, 12}, 1, 64);
   const Array positions = Tabulate(kI32, tokens.shape(), [](int64_t i) { return i; });
-  const auto backend = MakeCpuBackend(1);
   for (const std::string keys : {"quantization=int8", "quantization=fp8", "quantization=jax_mxfp4", kSparse}) {
     const Config config = Small(keys);
     const NamedArrays weights = RandomWeights(config);
@@ -168,7 +167,7 @@ TEST(QuantizedDecoding, TheCacheGivesTheLogitsOfTheFullPass) {
           return Tensors{Logits(Quantize(config, v, TraceModel(config, v, Pass::OverPackedRows(t[1], t[2]), t[0])))};
         })[0];
     EXPECT_FALSE(Close(full, DocumentLogits(config, weights, tokens), 1e-3)) << keys;
-    Decoder decoder(config, weights, *backend, tokens.count());
+    Decoder decoder(config, weights, tokens.count());
     decoder.Feed(tokens.ints().first(11));
     const Array logits = Array::Floats({64}, decoder.Feed(tokens.ints().last(1)));
     EXPECT_TRUE(Close(logits, Array::Floats({64}, full.floats().last(64)), 1e-5)) << keys;

@@ -12,6 +12,7 @@
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/narrow.h"
 #include "weft/graph/ops/norm.h"
+#include "weft/graph/ops/paged_attention.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/ops/source.h"
@@ -201,6 +202,51 @@ void AddAttentionShare(std::vector<ForwardCase>& cases) {
                    2e-5});
 }
 
+// Three sequences: a long stretch within a window, one token, and a short stretch with a token that sees nothing.
+ForwardCase PagedCase(std::string name, PageCoding coding, DType stored, int64_t size, int64_t page_size, float cap) {
+  constexpr int64_t kTokens = 25;
+  const int64_t columns = 170 / page_size + 1;
+  const auto row = [](const std::function<double(int64_t)>& element) { return Tabulate(kI32, {1, kTokens}, element); };
+  const Array first = row([](int64_t i) { return i < 20 ? 90 + i : 0; });
+  const Array end = row([](int64_t i) { return i < 20 ? 140 + i : i == 20 ? 170 : (i - 20) % 4; });
+  const Array sequences = row([](int64_t i) { return i < 20 ? 2 : i == 20 ? 0 : 1; });
+  const Shape pool{7, 2, page_size, 2, size};
+  const auto attend = [=](In t) {
+    Tensors inputs{t[0], t[1], t[2], t[3], t[4], Full({kI32}, 1)};
+    const auto add = [&](const Tensor& x, bool across) {
+      inputs.push_back(Transpose(x, {0, 1, 3, across ? 4 : 2, across ? 2 : 4}));
+    };
+    if (coding == PageCoding::kPlain) {
+      for (const int i : {5, 6}) add(Cast(t[i], stored), i == 5);
+    } else {
+      const std::array coded{Encode(coding, t[5], true), Encode(coding, t[6], false)};
+      for (const int i : {0, 1}) add(coded[i].words, i == 0);
+      for (const int i : {0, 1}) add(coded[i].scales, true);
+    }
+    return Tensors{Emit<PagedAttentionOp>(inputs, AttentionOptions{0.3F, cap}, coding)};
+  };
+  return {"paged_attention_" + std::move(name),
+          {Normal({1, kTokens, 6, size}, 1), first, end, sequences, Ids({3, columns}, 2, 7), Normal(pool, 3),
+           Normal(pool, 4)},
+          attend,
+          2e-5};
+}
+
+void AddPages(std::vector<ForwardCase>& cases) {
+  using enum PageCoding;
+  const auto put = [](In t) {
+    return Tensors{Put(t[0], {0, 2}, t[1], t[2]), Put(Cast(t[0], kBF16), {0, 2}, t[1], Cast(t[2], kBF16))};
+  };
+  const Array places = Array::Ints({5, 2}, std::vector{1, 4, -1, 0, 0, 0, 2, 1, 0, 5});
+  cases.insert(cases.end(), {{"put", {Normal({2, 3, 5, 7}, 1), places, Normal({5, 3, 7}, 2)}, put},
+                             PagedCase("float32", kPlain, kF32, 19, 5, 2),
+                             PagedCase("bfloat16", kPlain, kBF16, 32, 32, 0),
+                             PagedCase("float16", kPlain, kF16, 6, 21, 0),
+                             PagedCase("int8", kInt8, kI32, 70, 16, 0),
+                             PagedCase("int4", kInt4, kI32, 19, 7, 0),
+                             PagedCase("fp8", kFp8, kI32, 64, 32, 0)});
+}
+
 void AddAdamW(std::vector<ForwardCase>& cases) {
   const Shape shape{131, 257};
   const auto update = [](In t) {
@@ -254,7 +300,7 @@ void AddCollectives(std::vector<ForwardCase>& cases) {
 
 std::vector<ForwardCase> ForwardCases() {
   std::vector<ForwardCase> cases;
-  for (const auto add : {AddExact, AddAttentionShare, AddAdamW, AddNarrow, AddCollectives}) add(cases);
+  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddCollectives}) add(cases);
   return cases;
 }
 

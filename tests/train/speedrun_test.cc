@@ -7,7 +7,7 @@
 #include "weft/data/shard_batches.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/layout.h"
-#include "weft/inference/decoder.h"
+#include "support/decoder.h"
 #include "weft/train/curriculum.h"
 #include "weft/train/objective.h"
 
@@ -97,8 +97,7 @@ TEST_F(Speedrun, TheFirstWeightsAreDrawnAsTheScripts) {
 }
 
 void ExpectTheCacheGives(const Array& full, const Config& config, const NamedArrays& weights, const Array& tokens) {
-  const auto backend = MakeCpuBackend(1);
-  Decoder decoder(config, weights, *backend, tokens.count());
+  Decoder decoder(config, weights, tokens.count());
   int64_t fed = 0;
   for (const int64_t count : {12, 1, 6, 1}) {
     const Array logits = Array::Floats({64}, decoder.Feed(tokens.ints().subspan(fed, count)));

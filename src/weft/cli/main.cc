@@ -45,12 +45,14 @@ constexpr Command kCommands[] = {
      .spans_processes = true},
     {.name = "decode",
      .run = DecodeCommand,
-     .summary = "Continue a prompt with a trained model.",
+     .summary = "Continue a prompt, or a file of them, with a trained model.",
      .usage = "  weft decode MODEL [KEY=VALUE ...]     a run's folder, a Hugging Face folder or hf://owner/name\n"
               "  weft decode [CONFIG.yml] [KEY=VALUE ...]\n",
      .examples = "  weft decode out/a prompt=\"It was the best of\"\n"
                  "  weft decode hf://HuggingFaceTB/SmolLM2-135M-Instruct prompt=\"Gravity is\"\n"
-                 "  weft decode out/a decode_sampling_strategy=nucleus decode_sampling_nucleus_p=0.9\n"},
+                 "  weft decode out/a decode_sampling_strategy=nucleus decode_sampling_nucleus_p=0.9\n"
+                 "  weft decode out/a prompts_file=prompts.txt > answers.jsonl\n",
+     .spans_processes = true},
     {.name = "export",
      .run = ExportCommand,
      .summary = "Write a model as a folder that transformers loads.",

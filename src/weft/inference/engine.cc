@@ -2,6 +2,7 @@
 
 #include "weft/base/log.h"
 #include "weft/base/memory.h"
+#include "weft/cluster/cluster.h"
 #include "weft/config/axis_rules.h"
 #include "weft/config/keys.h"
 #include "weft/hardware/open.h"
@@ -28,10 +29,13 @@ std::shared_ptr<Backend> OpenForServing(Config& c) {
   return OpenOneDevice(c);
 }
 
-PlacedModel Load(const Config& config, const Pretrained& model, const std::shared_ptr<Backend>& backend) {
+// Unless dtype is set, the CPU computes in float32, at which it is fastest, and keeps the cache in float16.
+PlacedModel Load(Config config, const Pretrained& model, const std::shared_ptr<Backend>& backend) {
+  const bool chosen = !config.IsSet("dtype") && !backend->compiles_slowly();
+  if (chosen) config.dtype = Name(kF32);
   const NamedArrays weights = AllocateWeights(ModelWeights(config));
   model.LoadWeights(config, weights);
-  return {config, weights, backend};
+  return {config, weights, backend, chosen ? kF16 : ParseDType(config.dtype)};
 }
 
 // The draft model is served as the config says, in all but what it is.
@@ -43,12 +47,13 @@ PlacedModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const st
   Require<UsageError>(same, "draft_model: {} has another vocabulary than the model. Choose one of the same family",
                       draft->Describe());
 
-  std::vector<std::string_view> keys{"dtype", "weight_dtype", "logits_dot_in_fp32"};
+  std::vector<std::string_view> keys{"weight_dtype", "logits_dot_in_fp32"};
   for (const std::string_view group : {"Model", "Quantization"}) {
     std::ranges::copy(KeysOfGroup(group), std::back_inserter(keys));
   }
   Config own = config;
   for (const std::string_view key : keys) own.set_keys.erase(std::string(key));
+  keys.emplace_back("dtype");
   Adopt(own, draft->config(), keys);
   return Load(own, *draft, backend);
 }

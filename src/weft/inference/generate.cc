@@ -6,6 +6,7 @@
 
 #include "weft/base/log.h"
 #include "weft/inference/engine.h"
+#include "weft/inference/prompt.h"
 #include "weft/inference/prompts_file.h"
 
 namespace weft {
@@ -23,9 +24,7 @@ void NoteUnused(const Config& c, const SamplingOptions& options) {
 
 std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer, const Prompt& prompt) {
   std::vector<int32_t> ids = tokenizer.Encode(prompt.text);
-  const std::optional<int32_t> bos = tokenizer.bos();
-  if (config.add_bos && bos && (ids.empty() || ids[0] != *bos)) ids.insert(ids.begin(), *bos);
-  if (const std::optional<int32_t> eos = tokenizer.eos(); ids.empty() && eos) ids = {*eos};
+  if (const std::optional<int32_t> start = StartOfPrompt(config, tokenizer, ids)) ids.insert(ids.begin(), *start);
   Require<UsageError>(!ids.empty(), "{} is empty, and the tokenizer has no token to start from: give some text",
                       prompt.where);
   Require<UsageError>(std::ssize(ids) <= config.max_target_length,

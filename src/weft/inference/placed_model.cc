@@ -32,16 +32,12 @@ struct PlacedModel::Traced {
   Tensor rows, logits;
 };
 
-PlacedModel::PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend)
+PlacedModel::PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend, DType cache_dtype)
     : config_(std::move(config)),
       arrays_(std::move(weights)),
       backend_(std::move(backend)),
       strategy_(ServingStrategy(config_, *backend_)),
-      format_{ParseDType(config_.dtype), CodingOf(config_), config_.kv_quant_axis == "dkv"} {
-  if (!config_.IsSet("dtype") && !backend_->compiles_slowly()) {
-    config_.dtype = Name(kF32);
-    format_.dtype = kF16;
-  }
+      format_{cache_dtype, CodingOf(config_), config_.kv_quant_axis == "dkv"} {
   Paging paging({}, format_, 1, 1);
   const Variables variables = TraceWhole(paging, 1).variables;
   for (const Weight& weight : variables.weights) {

@@ -18,8 +18,7 @@ struct StepGraph {
 // A model for serving, with its weights on the devices of the config's mesh.
 class PlacedModel {
  public:
-  // Unless dtype is set, the CPU computes in float32, which it is fastest at, and keeps the cache in float16.
-  PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend);
+  PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend, DType cache_dtype);
 
   const Config& config() const { return config_; }
   Backend& backend() const { return *backend_; }

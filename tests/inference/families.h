@@ -1,0 +1,36 @@
+#pragma once
+
+#include "support/tiny_model.h"
+
+namespace weft {
+
+// Between them, every way in which a model reads its cache.
+inline std::vector<Strings> EveryKindOfLayer() {
+  return {{},
+          {"attention_type=local_sliding", "sliding_window_size=6"},
+          {"attention_type=chunk", "chunk_attn_window_size=7"},
+          {"decoder_block=gemma2", "sliding_window_size=5", "attn_logits_soft_cap=2", "base_num_decoder_layers=2"},
+          {"decoder_block=gemma3", "sliding_window_size=9", "base_num_decoder_layers=7"},
+          {"decoder_block=gpt3", "base_num_kv_heads=4", "trainable_position_size=70"},
+          {"decoder_block=speedrun", "base_num_decoder_layers=2", "bigram_embeddings=31", "value_embeddings=true"}};
+}
+
+// A tiny config in which the changes count as set.
+inline Config ConfigWith(Strings changes, const Strings& more = {}) {
+  changes.insert(changes.end(), more.begin(), more.end());
+  Config config = TinyConfig(changes);
+  for (const std::string& change : changes) config.set_keys.insert(change.substr(0, change.find('=')));
+  return config;
+}
+
+// None starts at zero, which would hide a layer.
+inline NamedArrays NoisyWeights(const Config& config, uint64_t seed = 0, double deviation = 0.1) {
+  const NamedArrays weights = RandomWeights(config);
+  for (const auto& [name, weight] : weights) {
+    const Random random = Random(seed).Fork(name);
+    for (int64_t i = 0; i < weight.count(); ++i) weight.Set(i, weight.At(i) + deviation * random.Normal(i));
+  }
+  return weights;
+}
+
+}  // namespace weft
