@@ -83,7 +83,8 @@ EngineRequest RandomRequest(const Random& random) {
   return request;
 }
 
-// Requests come and are cancelled at random. Each of the others must get what it gets alone, in one piece, on one thread.
+// Requests come and are cancelled at random. Each of the others must get what it gets alone, in one piece, on one
+// thread.
 void ExpectSameAsAlone(const Strings& model, uint64_t seed, EngineStats& sum) {
   constexpr int64_t kRequests = 24;
   const auto alone = Open(ServedConfig(

@@ -58,7 +58,8 @@ TEST(PagedModel, AQuantizedCacheErrsByWhatItsBitsAllow) {
   for (const auto& [dtype, least, most] : {std::tuple("int8", 1e-4, 0.01), {"fp8", 1e-3, 0.05}, {"int4", 0.01, 0.2}}) {
     for (const std::string axis : {"dkv", "heads_and_dkv"}) {
       Strings keys = kMixed;
-      keys.insert(keys.end(), {"quantize_kvcache=true", fmt::format("kv_quant_dtype={}", dtype), "kv_quant_axis=" + axis});
+      keys.insert(keys.end(),
+                  {"quantize_kvcache=true", fmt::format("kv_quant_dtype={}", dtype), "kv_quant_axis=" + axis});
       const auto [cached, full] = CachedAndFull(ConfigWith(keys), MakeCpuBackend(1), {30, 1});
       EXPECT_TRUE(Close(cached, full, most)) << dtype << axis;
       EXPECT_FALSE(Close(cached, full, least)) << dtype << axis;

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "support/decoder.h"
 #include "support/files.h"
 #include "support/tiny_model.h"
 #include "weft/checkpoint/safetensors.h"
-#include "support/decoder.h"
 #include "weft/pretrained/pretrained.h"
 
 namespace weft {

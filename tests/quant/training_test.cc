@@ -2,10 +2,10 @@
 
 #include <sstream>
 
+#include "support/decoder.h"
 #include "support/files.h"
 #include "support/pjrt.h"
 #include "train/meshes.h"
-#include "support/decoder.h"
 #include "weft/quant/mixed.h"
 #include "weft/quant/quantize.h"
 

@@ -1,5 +1,6 @@
 // configs/speedrun.yml, made small, against what tests/oracles/speedrun_oracle.py recorded of the JAX script.
 
+#include "support/decoder.h"
 #include "support/files.h"
 #include "support/pjrt.h"
 #include "train/meshes.h"
@@ -7,7 +8,6 @@
 #include "weft/data/shard_batches.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/layout.h"
-#include "support/decoder.h"
 #include "weft/train/curriculum.h"
 #include "weft/train/objective.h"
 

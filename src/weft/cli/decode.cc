@@ -26,7 +26,8 @@ int DecodeCommand(std::span<const std::string> args) {
   };
   for (const std::string& text : Generate(config, *model, print)) {
     Require(CollapseSpaces(text).starts_with(CollapseSpaces(config.autoregressive_decode_assert)),
-            "the new text does not start with autoregressive_decode_assert, \"{}\"", config.autoregressive_decode_assert);
+            "the new text does not start with autoregressive_decode_assert, \"{}\"",
+            config.autoregressive_decode_assert);
   }
   return 0;
 }

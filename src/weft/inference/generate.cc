@@ -65,7 +65,8 @@ std::string_view WhereItStopped(const EngineOutput& result, int64_t max_new_toke
 Strings Generate(Config config, const Pretrained& model, const std::function<void(std::string_view)>& emit) {
   const bool from_file = !config.prompts_file.empty();
   Require<UsageError>(!from_file || !config.IsSet("prompt"), "prompt and prompts_file are both set. Leave one out");
-  const std::vector prompts = from_file ? ReadPrompts(config.prompts_file) : std::vector{Prompt{config.prompt, "prompt"}};
+  std::vector<Prompt> prompts{{config.prompt, "prompt"}};
+  if (from_file) prompts = ReadPrompts(config.prompts_file);
   const Tokenizer tokenizer = TokenizerFor(config, model);
   std::vector requests(prompts.size(), RequestOf(config));
   NoteUnused(config, requests[0].sampling);

@@ -59,8 +59,9 @@ class PagedEngine final : public Engine {
       drafted_ += std::ssize(s->tokens) - s->known;
       stretches.push_back({std::span(s->tokens).first(s->end), s->computed, s->FirstScored(), &s->lease.pages});
     }
-    model_.Run(stretches,
-               [&](int64_t i, int64_t position, std::span<const float> logits) { Read(*planned[i], position, logits); });
+    model_.Run(stretches, [&](int64_t i, int64_t position, std::span<const float> logits) {
+      Read(*planned[i], position, logits);
+    });
     ++steps_;
 
     std::vector<EngineOutput> outputs;

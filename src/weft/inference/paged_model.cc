@@ -42,7 +42,8 @@ PagedModel::Stage PagedModel::Compile(const Function& function, std::span<const 
   const std::vector<Buffer>& weights = model_.weights();
   Stage stage{.devices = static_cast<int>(backend.devices().local.size()),
               .results = {backend.Zeros(function.results[0].type())}};
-  for (const Tensor& input : std::span(function.parameters).first(function.parameters.size() - cache.size() - weights.size())) {
+  for (const Tensor& input :
+       std::span(function.parameters).first(function.parameters.size() - cache.size() - weights.size())) {
     stage.arguments.push_back(backend.Share(stage.inputs.emplace_back(input.dtype(), input.shape())));
   }
   CompileOptions options{.name = std::move(name)};
@@ -122,7 +123,8 @@ void PagedModel::Run(std::span<const Stretch> stretches, const Visit& visit) {
       std::memcpy(head.inputs[0].data() + i * bytes, hidden.data() + rest[i].row * bytes, bytes);
     }
     const Array logits = head.Run();
-    for (int64_t i = 0; i < count; ++i) visit(rest[i].stretch, rest[i].position, logits.floats().subspan(i * size, size));
+    for (int64_t i = 0; i < count; ++i)
+      visit(rest[i].stretch, rest[i].position, logits.floats().subspan(i * size, size));
     rest = rest.subspan(count);
   }
 }

@@ -35,7 +35,8 @@ void CheckRequest(const EngineRequest& request, int64_t vocab_size, int64_t max_
     require_known(id);
     require(std::isfinite(bias), "a logit bias must be finite");
   }
-  Require<UsageError>(request.stop_strings.size() <= kStopStrings, "there may be at most {} stop strings", kStopStrings);
+  Require<UsageError>(request.stop_strings.size() <= kStopStrings, "there may be at most {} stop strings",
+                      kStopStrings);
   for (const std::string& stop : request.stop_strings) {
     Require<UsageError>(!stop.empty() && stop.size() <= kStopBytes && ScanUtf8(stop).valid == stop.size(),
                         "a stop string must be 1 to {} bytes of UTF-8", kStopBytes);

@@ -45,7 +45,8 @@ Tensors TakeOp::Vjp(const Backward& b) const {
 
 Types ScatterAddOp::Infer(const Tensors& inputs) const {
   const Type rows = RowsOf(inputs[0], inputs[1]);
-  Require(IsFloat(rows.dtype) && inputs[2].type().Matches(rows), "expected floating-point rows of {}, got {}", rows, inputs[2]);
+  Require(IsFloat(rows.dtype) && inputs[2].type().Matches(rows), "expected floating-point rows of {}, got {}", rows,
+          inputs[2]);
   return {inputs[0].type()};
 }
 

@@ -1,6 +1,6 @@
 // A task takes a block of one sequence's queries that share a kv head. It scores all their keys, takes the softmax, and
-// then sums the values. Each sum runs in an order that only its query's range decides, and a key outside that range adds
-// an exact zero. So a query's bits do not depend on the other queries, on the pages or on the threads.
+// then sums the values. Each sum runs in an order that only its query's range decides, and a key outside that range
+// adds an exact zero. So a query's bits do not depend on the other queries, on the pages or on the threads.
 
 #include "weft/graph/ops/paged_attention.h"
 
