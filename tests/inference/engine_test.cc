@@ -115,7 +115,8 @@ void ExpectSameAsAlone(const Strings& model, uint64_t seed, EngineStats& sum) {
       Step(*engine, results);
     }
     for (int64_t i = 0; i < kRequests; ++i) {
-      if (!cancelled.contains(i)) EXPECT_EQ(Show(results[i]), expected[i]) << "request " << i;
+      if (cancelled.contains(i)) continue;
+      EXPECT_EQ(Show(results[i]), expected[i]) << "request " << i;
     }
     const EngineStats stats = engine->stats();
     EXPECT_EQ(stats.free_pages + stats.cached_pages, pages);
@@ -161,7 +162,7 @@ TEST(Engine, ScoresAndPicksAsTheFullPassDoes) {
     const ScoredToken& token = output.prompt.at(i);
     EXPECT_NEAR(token.log_prob, logits[ids[i + 1]] - std::log(total), 1e-2) << i;
     EXPECT_EQ(token.top.at(0).id, std::ranges::max_element(logits.first(Words().size())) - logits.begin()) << i;
-    if (i >= 49) EXPECT_EQ(token.id, token.top[0].id);
+    EXPECT_TRUE(i < 49 || token.id == token.top[0].id) << i;
   }
 }
 

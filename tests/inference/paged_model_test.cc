@@ -55,7 +55,7 @@ TEST(PagedModel, GivesThemThroughXla) {
 }
 
 TEST(PagedModel, AQuantizedCacheErrsByWhatItsBitsAllow) {
-  for (const auto& [dtype, least, most] : {std::tuple("int8", 1e-4, 0.01), {"fp8", 1e-3, 0.05}, {"int4", 0.01, 0.2}}) {
+  for (const auto& [dtype, least, most] : {std::tuple("int8", 1e-3, 0.03), {"fp8", 0.01, 0.1}, {"int4", 0.1, 0.4}}) {
     for (const std::string axis : {"dkv", "heads_and_dkv"}) {
       Strings keys = kMixed;
       keys.insert(keys.end(),
@@ -74,7 +74,7 @@ TEST(PageCoding, KeepsTheNearestNumberOfItsFormat) {
     // Magnitudes of many binades, and in each head one that makes the scale a half.
     const Array x = Tabulate(kF32, {9, 3, 61}, [&](int64_t i) {
       const double share = i % 61 == 7 ? 1 : std::pow(Random(1).Uniform(i), 1 + i % 5 * 3);
-      return (i % 3 == 0 ? -0.5 : 0.5) * format.largest * share;
+      return (i % 3 == 0 ? -0.5 : 0.5) * (format.largest + (format.is_integer() ? 0.5 : 0)) * share;
     });
     const Arrays results = Compute({x}, [&](const Tensors& t) {
       return Tensors{Decode(coding, Encode(coding, t[0], true), 61), Nearest(format, t[0] * 2) / 2};

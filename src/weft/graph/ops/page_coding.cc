@@ -39,7 +39,8 @@ Coded Encode(PageCoding coding, const Tensor& x, bool scale_each_head) {
   const NumberFormat format = coding == PageCoding::kFp8 ? kE4M3 : IntegerFormat(bits);
   Tensor largest = MaxOver(Abs(Cast(x, kF32)), -1);
   if (!scale_each_head) largest = Broadcast(MaxOver(largest, -2), largest.shape());
-  const Tensor scales = Cast(largest / format.largest, kBF16);
+  const double bound = format.largest + (format.is_integer() ? 0.5 : 0);  // Clipping errs no more than rounding.
+  const Tensor scales = Cast(largest / bound, kBF16);
   const Tensor numbers = Nearest(format, Cast(x, kF32) / Select(Equal(scales, 0), 1, Cast(scales, kF32)));
   Tensor codes = Cast(coding == PageCoding::kFp8 ? CodeOfFp8(numbers) : numbers, kI32);
 
