@@ -160,6 +160,21 @@ TEST_F(CheckpointTest, AnyCutIsReadFromAnyOther) {
   }
 }
 
+TEST_F(CheckpointTest, AReaderChecksTheBlocksThatItNeeds) {
+  constexpr int64_t kRow = Checksums::kBlockBytes / 4;
+  SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", Whole(Counting({6, kRow}))}}, {}, {}, 1);
+  std::string bytes = ReadFile(checkpoints_ / "1/params.safetensors", 1 << 24);
+  bytes[4 * Checksums::kBlockBytes + 1000] ^= 1;
+  run_.Write("checkpoints/1/params.safetensors", bytes);
+  const auto load = [&](int64_t first, int64_t rows) {
+    LoadParams(checkpoints_ / "1", {{"w", {kF32, {6, kRow}, {{Array(kF32, {rows, kRow}), {first, 0}}}}}});
+  };
+  EXPECT_NO_THROW(load(0, 3));
+  EXPECT_NO_THROW(load(5, 1));
+  EXPECT_THROW(load(4, 1), Damaged);
+  EXPECT_THAT(ErrorOf([&] { load(0, 6); }), HasSubstr("params.safetensors is damaged: bytes 4194304 to 5242879"));
+}
+
 TEST_F(CheckpointTest, PiecesMustCoverTheirTensorOnce) {
   const Array half = Counting({2, 3});
   const auto save = [&](const std::vector<Piece>& pieces) {
@@ -171,6 +186,7 @@ TEST_F(CheckpointTest, PiecesMustCoverTheirTensorOnce) {
 
   save({{half, {0, 0}}, {half, {2, 0}}});
   const std::string index = ReadFile(checkpoints_ / "1/params.index.json", 1000);
+  WriteManifest(checkpoints_ / "1", {.step = 1});  // Without checksums, which would find the changes first.
   const auto load = [&](const std::string& from, const std::string& to, const Piece& piece) {
     run_.Write("checkpoints/1/params.index.json", std::string(index).replace(index.rfind(from), from.size(), to));
     return ErrorOf([&] { LoadParams(checkpoints_ / "1", {{"w", {kF32, {4, 3}, {piece}}}}); });
@@ -186,10 +202,30 @@ TEST_F(CheckpointTest, PiecesMustCoverTheirTensorOnce) {
 
 TEST(Manifest, KeepsItsTextExactly) {
   const TempFolder folder;
-  const Manifest manifest{
-      5'000'000'000, {{"prompt", "\"é\\n\""}, {"steps", "10"}}, R"({"b": 1, "a":2})", {{"data", "f0"}}, 96, 2};
+  const Manifest manifest{5'000'000'000,
+                          {{"prompt", "\"é\\n\""}, {"steps", "10"}},
+                          R"({"b": 1, "a":2})",
+                          {{"data", "f0"}},
+                          96,
+                          2,
+                          true,
+                          true,
+                          {{"a", Checksums::Of("123456789")}, {"empty", {}}}};
   WriteManifest(folder.path(), manifest);
   EXPECT_EQ(ReadManifest(folder.path()), manifest);
+  EXPECT_THAT(ReadFile(folder / "manifest.json", 1000), HasSubstr("e3069283"));  // The standard's check value.
+}
+
+TEST(Manifest, NoFlippedBitGoesUnnoticed) {
+  const TempFolder folder;
+  WriteManifest(folder.path(), {.step = 1, .files = {{"a", Checksums::Of("a")}}});
+  const std::string whole = ReadFile(folder / "manifest.json", 1000);
+  for (size_t bit = 0; bit < 8 * whole.size(); ++bit) {
+    std::string text = whole;
+    text[bit / 8] = static_cast<char>(text[bit / 8] ^ (1 << bit % 8));
+    folder.Write("manifest.json", text);
+    EXPECT_THROW(ReadManifest(folder.path()), Damaged) << bit;
+  }
 }
 
 TEST(Manifest, RefusesANewerVersionAndDamage) {
@@ -198,7 +234,7 @@ TEST(Manifest, RefusesANewerVersionAndDamage) {
     folder.Write("manifest.json", text);
     return ErrorOf([&] { ReadManifest(folder.path()); });
   };
-  EXPECT_THAT(refusal(R"({"format_version": 3})"), HasSubstr("Use a newer Weft"));
+  EXPECT_THAT(refusal(R"({"format_version": 4})"), HasSubstr("Use a newer Weft"));
   for (const char* text :
        {"", "[]", R"({"format_version": 1, "step": 3})",
         R"({"format_version": 1, "step": 1.5, "config": {}, "data_position": "", "fingerprints": {}})",

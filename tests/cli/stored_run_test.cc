@@ -5,9 +5,9 @@
 namespace weft {
 namespace {
 
-// Both are the same run. The second was saved in pieces, by two ranks.
+// All are the same run. From the second on, it was saved in pieces, by two ranks.
 class StoredRun : public Program, public testing::WithParamInterface<const char*> {};
-INSTANTIATE_TEST_SUITE_P(Versions, StoredRun, testing::Values("run_v1", "run_v2"));
+INSTANTIATE_TEST_SUITE_P(Versions, StoredRun, testing::Values("run_v1", "run_v2", "run_v3"));
 
 TEST_P(StoredRun, DecodesAndResumes) {
   std::filesystem::copy(Fixture(GetParam()), folder_.path(), std::filesystem::copy_options::recursive);

@@ -127,13 +127,18 @@ void SaveCheckpoint(const Path& checkpoints, const Manifest& manifest, const Nam
       MakeFolder(draft = Unused(checkpoints, manifest.step, kDraftSuffix));
     });
     draft = checkpoints / cluster::Broadcast(draft.filename().string());
-    WritePieces(draft, kParams, params);
-    WritePieces(draft, kOptimizer, optimizer);
+    Manifest complete = manifest;
+    complete.files = WritePieces(draft, kParams, params);
+    complete.files.merge(WritePieces(draft, kOptimizer, optimizer));
     // Every process has flushed its files by now, so one rename commits them all.
     cluster::Together([&] {
       if (!first) return;
       if (write_extras) write_extras(draft);
-      WriteManifest(draft, manifest);
+      for (const FileInfo& file : ListFolder(draft)) {
+        const std::string name = file.path.filename();
+        if (!complete.files.contains(name)) complete.files[name] = Checksums::Of(ReadFile(file.path, file.size));
+      }
+      WriteManifest(draft, complete);
       SyncTree(draft);
       Publish(draft, checkpoints, manifest.step);
       Sync(checkpoints);
@@ -170,8 +175,21 @@ Path FindCheckpoint(const Path& user_path) {
       user_path.string());
 }
 
-void LoadParams(const Path& checkpoint, const NamedPieces& into) { ReadPieces(checkpoint, kParams, into); }
+void VerifyExtras(const Path& checkpoint) {
+  for (const auto& [name, sums] : ReadManifest(checkpoint).files) {
+    if (name.ends_with(".safetensors")) continue;
+    const CheckedFile file(checkpoint / name, sums);
+    std::vector<std::byte> bytes(sums.bytes);
+    file.Read(0, bytes);
+  }
+}
 
-void LoadOptimizer(const Path& checkpoint, const NamedPieces& into) { ReadPieces(checkpoint, kOptimizer, into); }
+void LoadParams(const Path& checkpoint, const NamedPieces& into) {
+  ReadPieces(checkpoint, kParams, ReadManifest(checkpoint).files, into);
+}
+
+void LoadOptimizer(const Path& checkpoint, const NamedPieces& into) {
+  ReadPieces(checkpoint, kOptimizer, ReadManifest(checkpoint).files, into);
+}
 
 }  // namespace weft

@@ -23,7 +23,11 @@ std::optional<Path> LatestCheckpoint(const Path& checkpoints);
 // The checkpoint that a user means by a run's folder, its checkpoints/, a step's folder, or <step>/items.
 Path FindCheckpoint(const Path& user_path);
 
+// Throws Damaged unless the files other than tensors, such as the tokenizer, are as they were saved.
+void VerifyExtras(const Path& checkpoint);
+
 // Fill the pieces, casting between float types. If a tensor is missing, extra or misshapen, they fill none.
+// They throw Damaged if a block that they read is not as it was saved.
 void LoadParams(const Path& checkpoint, const NamedPieces& into);
 void LoadOptimizer(const Path& checkpoint, const NamedPieces& into);
 

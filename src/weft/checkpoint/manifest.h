@@ -5,6 +5,7 @@
 #include <string>
 
 #include "weft/base/files.h"
+#include "weft/checkpoint/checksums.h"
 
 namespace weft {
 
@@ -16,6 +17,9 @@ struct Manifest {
   std::map<std::string, std::string> fingerprints;  // Of inputs that must be the same when the run resumes.
   int64_t step_rows = 0;                            // The global batch, with accumulation. Version 1 lacks it.
   int64_t replicas = 1;                             // Of DiLoCo.
+  bool owes_evaluation = false;                     // A signal cut short the one that follows the step.
+  bool reached_target = false;                      // That evaluation reached target_eval_loss.
+  NamedChecksums files;                             // All the others. Versions 1 and 2 list none.
 
   bool operator==(const Manifest&) const = default;
 };

@@ -24,22 +24,34 @@ bool HoldsWhole(const NamedPieces::value_type& tensor) {
   return std::ranges::any_of(tensor.second.local, is_whole);
 }
 
-// Writes this process's file, and returns what is in it.
-PieceIndex WriteOwn(const Path& folder, std::string_view stem, const NamedPieces& tensors) {
-  const std::string file = fmt::format("{}-{:05}.safetensors", stem, cluster::Rank());
+std::string PieceName(std::string_view stem, int rank) { return fmt::format("{}-{:05}.safetensors", stem, rank); }
+
+struct Written {
   PieceIndex index;
+  Checksums sums;  // Of no bytes, if there was nothing to write.
+};
+
+Written WriteOwn(const Path& folder, std::string_view stem, const NamedPieces& tensors, bool only_primary) {
+  const std::string file = PieceName(stem, cluster::Rank());
+  Written written;
   NamedArrays arrays;
   for (const auto& [name, pieces] : tensors) {
-    StoredTensor& stored = index[name] = {pieces.dtype, pieces.shape};
+    StoredTensor& stored = written.index[name] = {pieces.dtype, pieces.shape};
     for (const Piece& piece : pieces.local) {
-      if (!piece.primary) continue;
+      if (only_primary && !piece.primary) continue;
       const std::string key = fmt::format("{}@{}", name, fmt::join(piece.offset, ","));
-      arrays[key] = piece.array;
-      stored.parts.push_back({file, key, BoxOf(piece)});
+      if (arrays.emplace(key, piece.array).second) stored.parts.push_back({file, key, BoxOf(piece)});
     }
   }
-  if (!arrays.empty()) WriteSafetensors(folder / file, arrays);
-  return index;
+  if (!arrays.empty()) written.sums = WriteSafetensors(folder / file, arrays);
+  return written;
+}
+
+void WriteIndex(const Path& folder, std::string_view stem, const PieceIndex& index, NamedChecksums& files) {
+  const std::string text = ToJson(index);
+  WriteFile(folder / IndexName(stem), text);
+  files[IndexName(stem)] = Checksums::Of(text);
+  std::erase_if(files, [](const auto& file) { return file.second.bytes == 0; });
 }
 
 PieceIndex Merge(const std::vector<std::string>& indexes) {
@@ -54,8 +66,8 @@ PieceIndex Merge(const std::vector<std::string>& indexes) {
   return all;
 }
 
-PieceIndex IndexOfPlainFile(const Path& path) {
-  const SafetensorsReader reader(path);
+PieceIndex IndexOfPlainFile(const Path& path, const NamedChecksums& files) {
+  const SafetensorsReader reader(path, ChecksumsOf(path, files));
   PieceIndex index;
   for (const auto& [name, entry] : reader.entries()) {
     index[name] = {*reader.Readable(name).dtype, entry.shape, {{path.filename(), name, AllOf(entry.shape)}}};
@@ -87,28 +99,55 @@ auto Blaming(const Path& path, const Action& action) {
   }
 }
 
-}  // namespace
-
-void WritePieces(const Path& folder, std::string_view stem, const NamedPieces& tensors) {
-  if (cluster::Any(cluster::IsFirst() && std::ranges::all_of(tensors, HoldsWhole))) {
-    return cluster::Together([&] {
-      if (cluster::IsFirst()) WriteSafetensors(folder / PlainName(stem), Assemble(tensors));
-    });
-  }
-  PieceIndex own;
-  cluster::Together([&] { own = WriteOwn(folder, stem, tensors); });
-  const std::vector<std::string> indexes = cluster::AllGather(ToJson(own));
-  cluster::Together([&] {
-    if (cluster::IsFirst()) WriteFile(folder / IndexName(stem), ToJson(Merge(indexes)));
-  });
+PieceIndex ReadIndex(const Path& path, const NamedChecksums& files) {
+  const CheckedFile file(path, ChecksumsOf(path, files));
+  Require(file.size() <= kMostIndexBytes, "{} is too large for an index", path.string());
+  std::string text(file.size(), '\0');
+  file.Read(0, std::as_writable_bytes(std::span(text)));
+  return Blaming(path, [&] { return ParsePieceIndex(text); });
 }
 
-void ReadPieces(const Path& folder, std::string_view stem, const NamedPieces& into) {
-  const bool plain = exists(folder / PlainName(stem));
+}  // namespace
+
+NamedChecksums WritePieces(const Path& folder, std::string_view stem, const NamedPieces& tensors) {
+  NamedChecksums files;
+  if (cluster::Any(cluster::IsFirst() && std::ranges::all_of(tensors, HoldsWhole))) {
+    cluster::Together([&] {
+      if (cluster::IsFirst()) files[PlainName(stem)] = WriteSafetensors(folder / PlainName(stem), Assemble(tensors));
+    });
+    return files;
+  }
+  Written own;
+  cluster::Together([&] { own = WriteOwn(folder, stem, tensors, /*only_primary=*/true); });
+  const std::vector<std::string> indexes = cluster::AllGather(ToJson(own.index));
+  const std::vector<std::string> sizes = cluster::AllGather(std::to_string(own.sums.bytes));
+  const std::vector<std::string> sums = cluster::AllGather(own.sums.Hex());
+  cluster::Together([&] {
+    if (!cluster::IsFirst()) return;
+    for (int rank = 0; rank < cluster::Size(); ++rank) {
+      files[PieceName(stem, rank)] = Checksums::FromHex(std::stoll(sizes[rank]), sums[rank]);
+    }
+    WriteIndex(folder, stem, Merge(indexes), files);
+  });
+  return files;
+}
+
+NamedChecksums WriteOwnPieces(const Path& folder, std::string_view stem, const NamedPieces& tensors) {
+  const Written own = WriteOwn(folder, stem, tensors, /*only_primary=*/false);
+  NamedChecksums files{{PieceName(stem, cluster::Rank()), own.sums}};
+  WriteIndex(folder, stem, own.index, files);
+  return files;
+}
+
+void ReadPieces(const Path& folder, std::string_view stem, const NamedChecksums& files, const NamedPieces& into) {
+  const auto has = [&](const std::string& name) {
+    return files.empty() ? Inspect(folder / name).exists() : files.contains(name);
+  };
+  const bool plain = has(PlainName(stem));
+  Require(plain || has(IndexName(stem)), "{} is not whole: it has neither {} nor {}", folder.string(), PlainName(stem),
+          IndexName(stem));
   const Path path = folder / (plain ? PlainName(stem) : IndexName(stem));
-  Require(exists(path), "{} is not whole: it has neither {} nor {}", folder.string(), PlainName(stem), IndexName(stem));
-  const PieceIndex index =
-      plain ? IndexOfPlainFile(path) : Blaming(path, [&] { return ParsePieceIndex(ReadFile(path, kMostIndexBytes)); });
+  const PieceIndex index = plain ? IndexOfPlainFile(path, files) : ReadIndex(path, files);
   RequireSameTensors(path, index, into);
 
   // By file, since there may be more files than a process can have open.
@@ -124,7 +163,7 @@ void ReadPieces(const Path& folder, std::string_view stem, const NamedPieces& in
     }
   }
   for (const auto& [file, pairs] : reads) {
-    const SafetensorsReader reader(folder / file);
+    const SafetensorsReader reader(folder / file, ChecksumsOf(folder / file, files));
     for (const auto& [part, piece] : pairs) {
       Require(reader.Readable(part->key).shape == part->box.shape, "{} and {} disagree on the shape of '{}'",
               path.string(), file, part->key);

@@ -49,18 +49,14 @@ std::optional<DType> ParseCode(const std::string& text) {
 
 std::span<std::byte> BytesOf(const Array& array) { return {array.data(), static_cast<size_t>(array.bytes())}; }
 
-void ReadExactly(const File& file, int64_t offset, std::span<std::byte> into) {
-  Require(file.ReadAt(offset, into) == std::ssize(into), "{} became shorter while it was read", file.path().string());
-}
-
-std::string ReadHeader(const File& file) {
+std::string ReadHeader(const CheckedFile& file) {
   Require(file.size() >= kLengthBytes, "it has only {} bytes", file.size());
   uint64_t length = 0;
-  ReadExactly(file, 0, std::as_writable_bytes(std::span(&length, 1)));
+  file.Read(0, std::as_writable_bytes(std::span(&length, 1)));
   Require(length <= kMaxHeaderBytes, "its header claims {} bytes, and the limit is {}", length, kMaxHeaderBytes);
   Require(std::cmp_less_equal(length, file.size() - kLengthBytes), "it is cut short inside its header");
   std::string header(length, '\0');
-  ReadExactly(file, kLengthBytes, std::as_writable_bytes(std::span(header)));
+  file.Read(kLengthBytes, std::as_writable_bytes(std::span(header)));
   return header;
 }
 
@@ -108,7 +104,7 @@ void RequireExactCover(const std::map<std::string, Entry>& entries, int64_t data
   Require(end == file_size, "its last {} bytes belong to no tensor", file_size - end);
 }
 
-std::map<std::string, Entry> ReadEntries(const File& file) {
+std::map<std::string, Entry> ReadEntries(const CheckedFile& file) {
   const std::string text = ReadHeader(file);
   RequireShallow(text, kMaxNesting);
   const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
@@ -128,7 +124,7 @@ std::map<std::string, Entry> ReadEntries(const File& file) {
 }
 
 // Reads `part` of a tensor, which is 1 long on the axes before `axis` and starts at byte `start`, a slab at a time.
-void ReadSlabs(const File& file, DType dtype, int64_t start, const Shape& offset, const Shape& part, size_t axis,
+void ReadSlabs(const CheckedFile& file, DType dtype, int64_t start, const Shape& offset, const Shape& part, size_t axis,
                const Piece& into) {
   const Shape& wanted = into.array.shape();
   bool whole_rows = true;
@@ -145,7 +141,7 @@ void ReadSlabs(const File& file, DType dtype, int64_t start, const Shape& offset
     const int64_t slab_start = start + (at[axis] - offset[axis]) * row_bytes;
     if (by_rows) {
       const Array buffer(dtype, slab);
-      ReadExactly(file, slab_start, BytesOf(buffer));
+      file.Read(slab_start, BytesOf(buffer));
       CopyOverlap({buffer, at}, into);
     } else {
       ReadSlabs(file, dtype, slab_start, at, slab, axis + 1, into);
@@ -155,7 +151,7 @@ void ReadSlabs(const File& file, DType dtype, int64_t start, const Shape& offset
 
 }  // namespace
 
-void WriteSafetensors(const Path& path, std::vector<TensorSpec> tensors, const MakeTensor& make) {
+Checksums WriteSafetensors(const Path& path, std::vector<TensorSpec> tensors, const MakeTensor& make) {
   // Wide elements go first, so that a reader which maps the file finds every tensor aligned.
   std::ranges::stable_sort(tensors, std::greater(), [](const TensorSpec& tensor) { return SizeOf(tensor.dtype); });
 
@@ -171,32 +167,46 @@ void WriteSafetensors(const Path& path, std::vector<TensorSpec> tensors, const M
   text.append(-text.size() % kLengthBytes, ' ');
 
   File file(path, File::Mode::kCreate);
+  Checksums sums;
+  const auto write = [&](std::span<const std::byte> bytes) {
+    // A slab is still in the cache when it is written.
+    for (size_t at = 0; at < bytes.size(); at += kSlabBytes) {
+      const auto slab = bytes.subspan(at, std::min<size_t>(kSlabBytes, bytes.size() - at));
+      sums.Extend(slab);
+      file.Write(slab);
+    }
+  };
   const uint64_t length = text.size();
-  file.Write(std::as_bytes(std::span(&length, 1)));
-  file.Write(text);
+  write(std::as_bytes(std::span(&length, 1)));
+  write(std::as_bytes(std::span(text)));
   for (const auto& [name, dtype, shape] : tensors) {
     const Array array = make(name);
     Require(array.data() != nullptr, "cannot write {}: tensor '{}' has no value", path.string(), name);
     Require(array.dtype() == dtype && array.shape() == shape, "cannot write {}: tensor '{}' is {}, expected as {}",
             path.string(), name, Describe(array.dtype(), array.shape()), Describe(dtype, shape));
-    file.Write(BytesOf(array));
+    write(BytesOf(array));
   }
   file.Sync();
+  return sums;
 }
 
-void WriteSafetensors(const Path& path, const NamedArrays& arrays) {
+Checksums WriteSafetensors(const Path& path, const NamedArrays& arrays) {
   std::vector<TensorSpec> tensors;
   for (const auto& [name, array] : arrays) tensors.push_back({name, array.dtype(), array.shape()});
-  WriteSafetensors(path, std::move(tensors), [&](const std::string& name) { return arrays.at(name); });
+  return WriteSafetensors(path, std::move(tensors), [&](const std::string& name) { return arrays.at(name); });
 }
 
 std::string Entry::Describe() const {
   return dtype ? weft::Describe(*dtype, shape) : fmt::format("{:.16}[{}]", code, fmt::join(shape, ", "));
 }
 
-SafetensorsReader::SafetensorsReader(const Path& path) : file_(path, File::Mode::kRead), mapped_(path) {
+SafetensorsReader::SafetensorsReader(const Path& path, const std::optional<Checksums>& expected)
+    : file_(path, expected) {
+  if (!expected && !IsUrl(path)) mapped_.emplace(path);
   try {
     entries_ = ReadEntries(file_);
+  } catch (const Damaged&) {
+    throw;
   } catch (const Error& error) {
     Fail("cannot read {} as safetensors: {}", path.string(), error.what());
   }
@@ -219,7 +229,9 @@ Array SafetensorsReader::Read(const std::string& name) const {
 
 std::shared_ptr<const std::byte> SafetensorsReader::Map(const std::string& name) const {
   const Entry& entry = Readable(name);
-  return mapped_.Map(entry.offset, entry.bytes);
+  if (mapped_) return mapped_->Map(entry.offset, entry.bytes);
+  const auto copy = std::make_shared<const Array>(Read(name));
+  return {copy, copy->data()};
 }
 
 void SafetensorsReader::ReadInto(const std::string& name, const Array& into) const {
@@ -235,7 +247,7 @@ void SafetensorsReader::ReadInto(const std::string& name, const Array& into) con
 void SafetensorsReader::ReadOverlap(const std::string& name, const Shape& offset, const Piece& into) const {
   const Entry& entry = Readable(name);
   if (entry.dtype == into.array.dtype() && entry.shape == into.array.shape() && offset == into.offset) {
-    ReadExactly(file_, entry.offset, BytesOf(into.array));
+    file_.Read(entry.offset, BytesOf(into.array));
   } else if (entry.shape.empty()) {
     CopyOverlap({Read(name)}, into);
   } else if (entry.bytes > 0) {

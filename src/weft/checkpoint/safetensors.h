@@ -11,6 +11,7 @@
 
 #include "weft/base/files.h"
 #include "weft/base/pieces.h"
+#include "weft/checkpoint/checksums.h"
 #include "weft/checkpoint/mapped_file.h"
 
 namespace weft {
@@ -27,8 +28,8 @@ struct TensorSpec {
 using MakeTensor = std::function<Array(const std::string& name)>;
 
 // Holds one tensor at a time, and returns once all would survive a power cut.
-void WriteSafetensors(const Path& path, std::vector<TensorSpec> tensors, const MakeTensor& make);
-void WriteSafetensors(const Path& path, const NamedArrays& arrays);
+Checksums WriteSafetensors(const Path& path, std::vector<TensorSpec> tensors, const MakeTensor& make);
+Checksums WriteSafetensors(const Path& path, const NamedArrays& arrays);
 
 // A safetensors file whose header has been checked: its tensors cover the rest of the file exactly.
 class SafetensorsReader {
@@ -44,7 +45,8 @@ class SafetensorsReader {
     std::string Describe() const;
   };
 
-  explicit SafetensorsReader(const Path& path);
+  // With checksums, it checks the blocks that it reads.
+  explicit SafetensorsReader(const Path& path, const std::optional<Checksums>& expected = {});
 
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
@@ -53,7 +55,8 @@ class SafetensorsReader {
 
   Array Read(const std::string& name) const;
 
-  // The tensor's bytes with no copy, resident only while the pointer lasts. Older files do not align their elements.
+  // The tensor's bytes, resident only while the pointer lasts. Older files do not align their elements. From a disk
+  // and without checksums, they are not copied.
   std::shared_ptr<const std::byte> Map(const std::string& name) const;
 
   // Fills an array of the tensor's shape, casting between float types with no second copy of the tensor in memory.
@@ -64,8 +67,8 @@ class SafetensorsReader {
   void ReadOverlap(const std::string& name, const Shape& offset, const Piece& into) const;
 
  private:
-  File file_;
-  MappedFile mapped_;
+  CheckedFile file_;
+  std::optional<MappedFile> mapped_;
   std::map<std::string, Entry> entries_;
 };
 

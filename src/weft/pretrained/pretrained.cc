@@ -21,7 +21,8 @@ class Checkpoint final : public Pretrained {
   const Config& config() const override { return config_; }
 
   std::optional<Tokenizer> LoadTokenizer() const override {
-    return exists(folder_ / "tokenizer.json") ? std::optional(Tokenizer::Load(folder_)) : std::nullopt;
+    VerifyExtras(folder_);
+    return Inspect(folder_ / "tokenizer.json").exists() ? std::optional(Tokenizer::Load(folder_)) : std::nullopt;
   }
 
   void LoadPieces(const Config& /*config*/, const NamedPieces& into) const override { LoadParams(folder_, into); }
