@@ -13,7 +13,8 @@ weft_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE ${iconv} ${CMAKE_DL_L
 weft_module(arrow PkgConfig::arrow fmt::fmt)
 weft_library(cluster PUBLIC weft_base PRIVATE ${CMAKE_DL_LIBS})
 weft_test_libraries(cluster ${CMAKE_DL_LIBS})
-weft_library(hub PUBLIC weft_base PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
+weft_library(hub PUBLIC weft_base PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json
+             yaml-cpp::yaml-cpp)
 weft_test_libraries(hub httplib::httplib)
 weft_library(graph PUBLIC weft_base)
 weft_library(runtime PUBLIC weft_graph weft_cluster PRIVATE weft_highway)

@@ -2,12 +2,11 @@
 
 #include <chrono>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/hub/names.h"
+#include "weft/base/memory.h"
 
 namespace weft {
 namespace {
@@ -16,7 +15,7 @@ namespace fs = std::filesystem;
 using enum HubCache::Knowledge;
 
 constexpr int64_t kMostRefBytes = 64;
-constexpr int64_t kMostListingBytes = 64 << 20;
+constexpr int64_t kMostListingBytes = 256 << 20;
 
 bool IsFile(const Path& path) {
   std::error_code ignored;
@@ -64,11 +63,11 @@ void Link(const Path& blob, const Path& link) {
 
 }  // namespace
 
-HubCache::HubCache(const Path& root, const std::string& repository) {
-  std::string name = "models--" + repository;
-  if (const size_t slash = name.find('/'); slash != name.npos) name.replace(slash, 1, "--");
-  folder_ = root / name;
-  locks_ = root / ".locks" / name;
+HubCache::HubCache(const Path& root, const HubName& name) {
+  std::string own = (name.is_dataset ? "datasets--" : "models--") + name.repository;
+  if (const size_t slash = own.find('/'); slash != own.npos) own.replace(slash, 1, "--");
+  folder_ = root / own;
+  locks_ = root / ".locks" / own;
 }
 
 Path HubCache::PathOf(const std::string& commit, const std::string& file) const {
@@ -80,19 +79,32 @@ Path HubCache::MarkOf(const std::string& commit, const std::string& file, Knowle
   return folder_ / (how == kAbsent ? ".no_exist" : ".no_exist_on_mirror") / commit / file;
 }
 
-// `hf download` leaves a list of all the commit's files, and no marks.
-bool HubCache::ListingLacks(const std::string& commit, const std::string& file) const {
-  const std::string text = ReadIfAble(folder_ / "trees" / (commit + ".json"), kMostListingBytes);
-  auto listing = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-  return listing.is_object() && listing["format_version"] == 1 && listing["files"].is_object() &&
-         !listing["files"].contains(file);
+std::optional<Listing> HubCache::ListingOf(const std::string& commit) const {
+  return FromCachedJson(ReadIfAble(folder_ / "trees" / (commit + ".json"), kMostListingBytes));
+}
+
+void HubCache::NoteListing(const std::string& commit, const Listing& listing) const {
+  WriteIfAble(folder_ / "trees" / (commit + ".json"), ToCachedJson(listing));
 }
 
 HubCache::Knowledge HubCache::About(const std::string& commit, const std::string& file) const {
   if (commit.empty()) return kNone;
   if (IsFile(PathOf(commit, file))) return kPresent;
-  if (IsFile(MarkOf(commit, file, kAbsent)) || ListingLacks(commit, file)) return kAbsent;
+  if (IsFile(MarkOf(commit, file, kAbsent))) return kAbsent;
+  // `hf download` leaves a list of all the commit's files, and no marks.
+  if (const std::optional<Listing> listing = ListingOf(commit); listing && !listing->contains(file)) return kAbsent;
   return IsFile(MarkOf(commit, file, kAbsentFromMirror)) ? kAbsentFromMirror : kNone;
+}
+
+bool HubCache::Holds(const std::string& sha256) const { return IsSha256(sha256) && IsFile(folder_ / "blobs" / sha256); }
+
+void HubCache::RequireRoom(int64_t bytes) const {
+  std::error_code failure;
+  const auto room = static_cast<int64_t>(fs::space(folder_, failure).available);
+  // Some network file systems report no room at all.
+  Require(failure || room == 0 || room >= bytes,
+          "it needs {}, and the disk of {} has {}. Free some disk space, or set HF_HOME to a folder on another disk",
+          DescribeBytes(bytes), folder_.string(), DescribeBytes(room));
 }
 
 std::string HubCache::CommitOf(const std::string& revision) const {

@@ -7,7 +7,6 @@
 #include "weft/base/log.h"
 #include "weft/base/memory.h"
 #include "weft/hub/digest.h"
-#include "weft/hub/names.h"
 
 namespace weft {
 namespace {
@@ -18,7 +17,9 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int kMostRedirects = 10;
 constexpr int kMostRetries = 4;
-constexpr std::chrono::seconds kLongestPause = 60s;
+constexpr int kMostPages = 2000;  // The hub puts a thousand entries on each.
+constexpr size_t kMostPageBytes = 64 << 20;
+constexpr std::chrono::seconds kLongestPause = 300s;  // The hub counts requests in windows of that length.
 constexpr int64_t kAnnouncedBytes = 1 << 23;  // Smaller files arrive before anyone wonders.
 
 int64_t BytesIn(const Path& path) {
@@ -34,14 +35,12 @@ std::string HashIn(std::string etag) {
   return etag;
 }
 
-void RequireRoom(const Path& folder, int64_t bytes) {
-  std::error_code failure;
-  const auto room = static_cast<int64_t>(fs::space(folder, failure).available);
-  // Some network file systems report no room at all.
-  Require(failure || room == 0 || room >= bytes,
-          "it needs {}, and the disk of {} has {}. Free some disk space, or set HF_HOME to a folder on another disk",
-          DescribeBytes(bytes), folder.string(), DescribeBytes(room));
+void RequireAsPrivate(const std::string& from, const std::string& to) {
+  Require(!OriginOf(from).starts_with("https:") || OriginOf(to).starts_with("https:"),
+          "{} redirects to {}, which is not encrypted", OriginOf(from), OriginOf(to));
 }
+
+std::string PageOf(const HubName& name) { return (name.is_dataset ? "datasets/" : "") + name.repository; }
 
 // Keeps a download's progress in the status line while it lasts.
 class Progress {
@@ -65,11 +64,11 @@ class Progress {
 
 }  // namespace
 
-HubClient::HubClient(const HubSettings& settings, std::string repository)
-    : settings_(settings), repository_(std::move(repository)), http_(settings) {}
+HubClient::HubClient(const HubSettings& settings, HubName name)
+    : settings_(settings), name_(std::move(name)), http_(settings) {}
 
 std::string HubClient::UrlOf(const std::string& revision, const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repository_, EscapeForUrl(revision),
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, PageOf(name_), EscapeForUrl(revision),
                      EscapeForUrl(file, "/"));
 }
 
@@ -90,8 +89,7 @@ HttpReply HubClient::Follow(HttpRequest request) {
       if (facts.contains(name)) reply.headers[name] = facts[name];
     }
     if (reply.redirect.empty() || (!request.take && facts.size() == 3)) return reply;
-    Require(!origin.starts_with("https:") || OriginOf(reply.redirect).starts_with("https:"),
-            "{} redirects to {}, which is not encrypted", origin, OriginOf(reply.redirect));
+    RequireAsPrivate(request.url, reply.redirect);
     request.url = reply.redirect;
   }
   Fail("{} redirects more than {} times", OriginOf(settings_.endpoint), kMostRedirects);
@@ -103,7 +101,7 @@ void HubClient::Refuse(const HttpReply& reply, const std::string& revision) cons
   const char* token = settings_.token.empty() ? "set HF_TOKEN to a token that may read it"
                                               : "check that your token (HF_TOKEN) is valid and may read it";
   if (code == "GatedRepo") {
-    Fail("the repository is gated. Ask for access at https://huggingface.co/{}, and {}", repository_, token);
+    Fail("the repository is gated. Ask for access at https://huggingface.co/{}, and {}", PageOf(name_), token);
   }
   if (code == "RevisionNotFound") Fail("the repository has no branch, tag or commit '{}'", revision);
   if (code == "RepoNotFound" || reply.status == 401) {
@@ -150,7 +148,7 @@ RemoteFile HubClient::Ask(const std::string& revision, const std::string& file, 
   return remote;
 }
 
-void HubClient::Append(const RemoteFile& file, const Path& partial) {
+void HubClient::Append(const std::string& url, const RemoteFile& file, const Path& partial) {
   std::optional<File> output(std::in_place, partial, File::Mode::kAppend);
   int64_t bytes = output->size();
   if (file.bytes >= 0 && bytes >= file.bytes) return;
@@ -163,21 +161,23 @@ void HubClient::Append(const RemoteFile& file, const Path& partial) {
     progress.Show(bytes);
   };
   // Each try starts at the hub, because the address that it redirects to expires.
-  const HttpReply reply = Follow({.url = UrlOf(file.commit, file.name), .offset = bytes, .take = take});
+  const HttpReply reply = Follow({.url = url, .offset = bytes, .take = take});
   if (reply.status == 416) return;  // Nothing is left to fetch, and the hash will tell whether that is so.
-  if (reply.status != 200 && reply.status != 206) Refuse(reply, file.commit);
+  if (reply.status != 200 && reply.status != 206) {
+    Require(OriginOf(url) == OriginOf(settings_.endpoint), "{} answered HTTP {} for {}", OriginOf(url), reply.status, file.name);
+    Refuse(reply, file.commit);
+  }
   Require<Unreachable>(bytes >= file.bytes, "the server stopped early");
 }
 
 void HubClient::Download(const RemoteFile& file, const Path& partial) {
   const int64_t before = BytesIn(partial);
-  RequireRoom(partial.parent_path(), file.bytes - before);
   if (file.bytes >= kAnnouncedBytes) {
-    Log("Downloading {} of {} ({}){}", file.name, repository_, DescribeBytes(file.bytes),
+    Log("Downloading {} of {} ({}){}", file.name, name_.repository, DescribeBytes(file.bytes),
         before == 0 ? "" : ", from " + DescribeBytes(before));
   }
   try {
-    Retry([&] { Append(file, partial); }, [&] { return BytesIn(partial); });
+    Retry([&] { Append(UrlOf(file.commit, file.name), file, partial); }, [&] { return BytesIn(partial); });
   } catch (const Unreachable& error) {
     Fail("the download was cut after {}: {}. Run again to go on from there", DescribeBytes(BytesIn(partial)),
          error.what());
@@ -188,6 +188,46 @@ void HubClient::Download(const RemoteFile& file, const Path& partial) {
   fs::remove(partial, failure);
   if (before > 0 && !failure) return Download(file, partial);  // The fault may be in what an earlier run left.
   Fail("the download is corrupt, and was discarded: its hash is {}, and the hub says {}", hash, file.hash);
+}
+
+void HubClient::Fetch(const std::string& url, const std::string& name, const Path& partial) {
+  RemoveAll(partial);
+  Log("Downloading {} from {}", name, OriginOf(url));
+  Retry([&] { Append(url, {.name = name}, partial); }, [&] { return BytesIn(partial); });
+}
+
+HubClient::Page HubClient::GetPage(const std::string& url, const std::string& revision, bool patient) {
+  Page page;
+  const auto take = [&](int64_t /*offset*/, std::string_view piece) {
+    page.text += piece;
+    Require(page.text.size() <= kMostPageBytes, "{} answers with more than {}", OriginOf(url), DescribeBytes(kMostPageBytes));
+  };
+  const auto get = [&] {
+    page.text.clear();
+    const HttpReply reply = Follow({.url = url, .take = take});
+    if (reply.status != 200) Refuse(reply, revision);
+    page.next = NextPageIn(reply.Header("link"));
+  };
+  patient ? Retry(get, [] { return 0; }) : get();
+  return page;
+}
+
+std::string HubClient::CommitOf(const std::string& revision, bool patient) {
+  const std::string url = fmt::format("{}/api/{}/revision/{}?expand=sha", settings_.endpoint, PageOf(name_), EscapeForUrl(revision));
+  return CommitIn(GetPage(url, revision, patient).text);
+}
+
+Listing HubClient::List(const std::string& commit) {
+  Listing listing;
+  std::string url = fmt::format("{}/api/{}/tree/{}?recursive=true&expand=false", settings_.endpoint, PageOf(name_), commit);
+  for (int pages = 0; pages < kMostPages; ++pages) {
+    const Page page = GetPage(url, commit, /*patient=*/true);
+    AddPage(page.text, listing);
+    if (page.next.empty()) return listing;
+    RequireAsPrivate(url, page.next);
+    url = page.next;
+  }
+  Fail("its list of files has more than {} pages", kMostPages);
 }
 
 }  // namespace weft

@@ -6,6 +6,8 @@
 
 #include "weft/base/files.h"
 #include "weft/hub/http.h"
+#include "weft/hub/listing.h"
+#include "weft/hub/names.h"
 #include "weft/hub/settings.h"
 
 namespace weft {
@@ -21,7 +23,7 @@ struct RemoteFile {
 // Speaks the hub's protocol, for one repository.
 class HubClient {
  public:
-  HubClient(const HubSettings& settings, std::string repository);
+  HubClient(const HubSettings& settings, HubName name);
 
   // Throws Unreachable if the hub does not answer, after a few more tries if `patient`.
   RemoteFile Ask(const std::string& revision, const std::string& file, bool patient);
@@ -29,15 +31,28 @@ class HubClient {
   // Fills `partial`, going on from what it holds, and returns only if its hash is right.
   void Download(const RemoteFile& file, const Path& partial);
 
+  // The same for a file anywhere on the web. It has no hash, so what an earlier run left is dropped.
+  void Fetch(const std::string& url, const std::string& name, const Path& partial);
+
+  // For a data set. They throw as Ask does.
+  std::string CommitOf(const std::string& revision, bool patient);
+  Listing List(const std::string& commit);
+
  private:
+  struct Page {
+    std::string text;
+    std::string next;  // A URL, or empty.
+  };
+
+  Page GetPage(const std::string& url, const std::string& revision, bool patient);
   std::string UrlOf(const std::string& revision, const std::string& file) const;
   HttpReply Follow(HttpRequest request);
   [[noreturn]] void Refuse(const HttpReply& reply, const std::string& revision) const;
   void Retry(const std::function<void()>& attempt, const std::function<int64_t()>& progress) const;
-  void Append(const RemoteFile& file, const Path& partial);
+  void Append(const std::string& url, const RemoteFile& file, const Path& partial);
 
   HubSettings settings_;
-  std::string repository_;
+  HubName name_;
   Http http_;
 };
 

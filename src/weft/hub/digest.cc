@@ -2,7 +2,9 @@
 
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
+#include <openssl/sha.h>
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -34,6 +36,12 @@ std::string Sha256(const Path& path) { return Digest(EVP_sha256(), "", File(path
 std::string GitSha1(const Path& path) {
   const File file(path, File::Mode::kRead);
   return Digest(EVP_sha1(), fmt::format("blob {}{}", file.size(), '\0'), file);
+}
+
+std::string Sha256OfText(std::string_view text) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 }  // namespace weft

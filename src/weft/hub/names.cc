@@ -33,17 +33,30 @@ bool IsPathPart(std::string_view part) {
          std::ranges::none_of(part, is_odd);
 }
 
+HubName Split(std::string_view name) {
+  const size_t at = name.find('@');
+  return {std::string(name.substr(0, at)), std::string(at == name.npos ? "main" : name.substr(at + 1))};
+}
+
+bool IsValid(const HubName& name) {
+  return std::ranges::count(name.repository, '/') <= 1 && EveryPart(name.repository, IsOwnerOrName) &&
+         StaysInside(name.revision);
+}
+
 }  // namespace
 
 HubName ParseHubName(std::string_view name) {
-  const std::string_view rest = name.starts_with(kHubScheme) ? name.substr(kHubScheme.size()) : "";
-  const size_t at = rest.find('@');
-  const std::string_view repository = rest.substr(0, at);
-  const std::string_view revision = at == rest.npos ? "main" : rest.substr(at + 1);
-  Require<UsageError>(
-      std::ranges::count(repository, '/') <= 1 && EveryPart(repository, IsOwnerOrName) && StaysInside(revision),
-      "{:?} is not a model on the hub: write hf://owner/name, or hf://owner/name@revision", name);
-  return {std::string(repository), std::string(revision)};
+  HubName parsed = Split(name.starts_with(kHubScheme) ? name.substr(kHubScheme.size()) : "");
+  Require<UsageError>(IsValid(parsed),
+                      "{:?} is not a model on the hub: write hf://owner/name, or hf://owner/name@revision", name);
+  return parsed;
+}
+
+HubName ParseDatasetName(std::string_view name) {
+  HubName parsed = Split(name);
+  Require<UsageError>(IsValid(parsed), "{:?} is neither a folder nor a data set on the hub, as in owner/name", name);
+  parsed.is_dataset = true;
+  return parsed;
 }
 
 bool StaysInside(std::string_view name) { return EveryPart(name, IsPathPart); }

@@ -10,10 +10,14 @@ constexpr std::string_view kHubScheme = "hf://";
 struct HubName {
   std::string repository;  // "owner/name", or a bare "name".
   std::string revision;    // A branch, a tag or a commit.
+  bool is_dataset = false;
 };
 
 // From hf://owner/name[@revision]. Neither part can lead out of the cache, or into another repository's folder.
 HubName ParseHubName(std::string_view name);
+
+// The same from owner/name[@revision].
+HubName ParseDatasetName(std::string_view name);
 
 // Whether `name` is a relative path that stays inside the folder it is joined to, on any system.
 bool StaysInside(std::string_view name);

@@ -1,6 +1,7 @@
 #include "weft/hub/repository.h"
 
 #include "weft/base/log.h"
+#include "weft/base/memory.h"
 #include "weft/hub/source.h"
 
 namespace weft {
@@ -15,19 +16,83 @@ constexpr const char* kFileOfEveryModel = "config.json";
 Repository::Repository(HubName name, const HubSettings& settings)
     : name_(std::move(name)),
       offline_(settings.offline),
-      cache_(settings.cache, name_.repository),
-      client_(settings, name_.repository),
+      cache_(settings.cache, name_),
+      client_(settings, name_),
       commit_(IsSha1(name_.revision) ? name_.revision : "") {}
 
 std::optional<Path> Repository::Find(const std::string& file) {
   const std::scoped_lock lock(mutex_);
   const Answer answer = LookUp(file);
   if (!answer.exists) return std::nullopt;
-  if (answer.remote && cache_.About(commit_, file) != kPresent) {
-    const RemoteFile& remote = *answer.remote;
-    cache_.Add(commit_, file, remote.hash, [&](const Path& partial) { client_.Download(remote, partial); });
-  }
+  if (answer.remote && cache_.About(commit_, file) != kPresent) Download(*answer.remote);
   return cache_.PathOf(commit_, file);
+}
+
+void Repository::Download(const RemoteFile& remote) {
+  cache_.Add(commit_, remote.name, remote.hash, [&](const Path& partial) {
+    cache_.RequireRoom(remote.bytes - Inspect(partial).size);
+    client_.Download(remote, partial);
+  });
+}
+
+void Repository::ChooseCommit() {
+  const std::string cached = cache_.CommitOf(name_.revision);
+  const bool usable = cache_.ListingOf(cached).has_value();
+  commit_ = cached;
+  if (offline_) return;
+  try {
+    commit_ = client_.CommitOf(name_.revision, /*patient=*/!usable);
+  } catch (const Error& error) {
+    if (!usable) throw;
+    Log("note: using the cached commit {:.7} of {}, as {}", cached, name_.repository, error.what());
+  }
+}
+
+const Listing& Repository::List() {
+  const std::scoped_lock lock(mutex_);
+  if (commit_.empty()) ChooseCommit();
+  if (std::optional<Listing> cached = cache_.ListingOf(commit_)) {
+    listing_ = std::move(*cached);
+  } else {
+    Require<NotCached>(!offline_, "HF_HUB_OFFLINE is set, and the cache has no list of its files. Run once without it");
+    listing_ = client_.List(commit_);
+    cache_.NoteListing(commit_, listing_);
+  }
+  cache_.NoteCommit(name_.revision, commit_);
+  return listing_;
+}
+
+std::vector<Path> Repository::GetAll(const std::vector<std::string>& files) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Path> paths;
+  std::vector<std::string> wanted;
+  int64_t bytes = 0;
+  for (const std::string& file : files) {
+    const ListedFile& listed = listing_.at(file);
+    paths.push_back(cache_.PathOf(commit_, file));
+    if (Inspect(paths.back()).is_file()) continue;
+    Require<NotCached>(!offline_, "HF_HUB_OFFLINE is set, and the cache lacks {}. Run once without it", file);
+    wanted.push_back(file);
+    if (!cache_.Holds(listed.sha256)) bytes += listed.bytes;
+  }
+  try {
+    cache_.RequireRoom(bytes);
+  } catch (const Error& error) {
+    Fail("{}. Or take fewer files, with hf_name or hf_train_files", error.what());
+  }
+  if (wanted.size() > 1) {
+    Log("Fetching {} files ({}) of {}@{}", wanted.size(), DescribeBytes(bytes), name_.repository, commit_);
+  }
+  for (const std::string& file : wanted) {
+    try {
+      const RemoteFile remote = client_.Ask(commit_, file, /*patient=*/true);
+      Require(!remote.hash.empty() && remote.commit == commit_, "the hub lists it, but does not give it");
+      Download(remote);
+    } catch (const Error& error) {
+      Fail("cannot get {}: {}", file, error.what());
+    }
+  }
+  return paths;
 }
 
 bool Repository::Has(const std::string& file) {

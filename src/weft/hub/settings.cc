@@ -59,7 +59,6 @@ std::string ReadToken(const Path& home) {
   std::string token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   const Path file = PathVariable({"HF_TOKEN_PATH"}, home / "token");
   if (token.empty() && access(file.c_str(), R_OK) == 0 && IsFile(file)) token = ReadFile(file, kMostTokenBytes);
-  std::erase_if(token, [](unsigned char letter) { return letter <= ' '; });  // A line end would start a new header.
   return token;
 }
 
@@ -74,16 +73,21 @@ std::string SystemBundle() {
 
 }  // namespace
 
+void HubSettings::SetToken(std::string text) {
+  token = std::move(text);
+  std::erase_if(token, [](unsigned char letter) { return letter <= ' '; });  // A line end would start a new header.
+}
+
 HubSettings HubSettings::FromEnvironment() {
   const Path home = PathVariable({"HF_HOME"}, Path(Variable({"XDG_CACHE_HOME"}, "~/.cache")) / "huggingface");
   HubSettings settings{
       .endpoint = Variable({"HF_ENDPOINT"}, "https://huggingface.co"),
       .cache = PathVariable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
-      .token = ReadToken(home),
       .offline = Flag({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
       .ca_file = Variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, SystemBundle()),
       .ca_folder = Variable({"SSL_CERT_DIR"}),
   };
+  settings.SetToken(ReadToken(home));
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   Require(settings.endpoint.starts_with("https://") || settings.endpoint.starts_with("http://"),
           "HF_ENDPOINT must start with https:// or http://");

@@ -19,6 +19,8 @@ struct HubSettings {
   std::string ca_file;                         // If empty, libcurl's own.
   std::string ca_folder;
 
+  void SetToken(std::string text);
+
   // From the variables and files that huggingface_hub reads.
   static HubSettings FromEnvironment();
 };
