@@ -39,7 +39,8 @@ weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgC
 weft_library(data PUBLIC weft_tokenizer PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson PkgConfig::xxhash
              PkgConfig::zlib PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c)
 weft_test_libraries(data PkgConfig::zlib PkgConfig::zstd)
-weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c)
+weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c
+             PkgConfig::zstd)
 weft_library(report PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json)
 weft_library(pretrained PUBLIC weft_models weft_quant weft_tokenizer weft_checkpoint PRIVATE weft_runtime
              nlohmann_json::nlohmann_json)

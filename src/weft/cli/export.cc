@@ -1,19 +1,51 @@
 #include "weft/pretrained/export.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+
 #include "weft/base/error.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
+#include "weft/pretrained/orbax_export.h"
 
 namespace weft {
+namespace {
+
+struct Format {
+  std::string_view name;
+  void (*write)(Config config, const Pretrained& model, const Path& destination);
+};
+
+constexpr Format kFormats[] = {{"hf", Export}, {"orbax", ExportOrbax}};
+
+// Takes --format NAME, or --format=NAME, out of the arguments.
+const Format& TakeFormat(Strings& args) {
+  const auto is_option = [](const std::string& arg) { return arg == "--format" || arg.starts_with("--format="); };
+  auto option = std::ranges::find_if(args, is_option);
+  if (option == args.end()) return kFormats[0];
+  if (*option == "--format" && option + 1 != args.end()) option = args.erase(option);
+  const std::string name = option->starts_with("--format=") ? option->substr(option->find('=') + 1) : *option;
+  args.erase(option);
+  const Format* format = std::ranges::find(kFormats, name, &Format::name);
+  Require<UsageError>(format != std::end(kFormats) && std::ranges::none_of(args, is_option), "--format takes one of {}",
+                      fmt::join(std::views::transform(kFormats, &Format::name), ", "));
+  return *format;
+}
+
+}  // namespace
 
 int ExportCommand(std::span<const std::string> args) {
+  Strings rest(args.begin(), args.end());
+  const Format& format = TakeFormat(rest);
   Require<UsageError>(
-      args.size() >= 2 && !args[1].empty() && !args[1].starts_with('-') && args[1].find('=') == std::string::npos,
+      rest.size() >= 2 && !rest[1].empty() && !rest[1].starts_with('-') && rest[1].find('=') == std::string::npos,
       "name the model and then a new folder, as in `weft export out/a my-model`");
-  Strings others(args.begin(), args.end());
-  others.erase(others.begin() + 1);
-  const auto [config, model] = ReadModelArguments("export", others);
-  Export(config, *model, args[1]);
+  const Path destination = rest[1];
+  rest.erase(rest.begin() + 1);
+  const auto [config, model] = ReadModelArguments("export", rest);
+  format.write(config, *model, destination);
   return 0;
 }
 

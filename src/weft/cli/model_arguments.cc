@@ -13,10 +13,10 @@ namespace weft {
 namespace {
 
 // Of a Hugging Face model only config.json is read, since its weights may be a long download.
-Config ConfigOf(const std::string& source) {
+Config ConfigOf(const std::string& source, const Config& given) {
   std::error_code ignored;
   if (!Source::IsHub(source) && !exists(Path(source) / "config.json", ignored))
-    return Pretrained::Open(source)->config();
+    return Pretrained::Open(source, given)->config();
   Config config = ReadHubConfig(ReadFile(Source(source).Get("config.json"), 16 << 20));
   const int64_t positions = config.trainable_position_size;
   config.max_target_length =
@@ -40,7 +40,7 @@ ModelArguments ReadModelArguments(std::string_view command, std::span<const std:
   Require<UsageError>(!source.empty(), "name the model, as in `weft {} out/train`, or set load_parameters_path",
                       command);
 
-  std::unique_ptr<Pretrained> model = Pretrained::Open(source);
+  std::unique_ptr<Pretrained> model = Pretrained::Open(source, config);
   AdoptModel(config, model->config());
   Adopt(config, model->config(),
         {"dtype", "weight_dtype", "logits_dot_in_fp32", "max_target_length", "add_bos", "add_eos"});
@@ -58,7 +58,7 @@ Config ReadModelConfig(std::string_view command, Strings args) {
   const bool named = NamesModel(args);
   Config config = LoadConfig(command, std::span(args).subspan(named ? 1 : 0));
   if (const std::string source = named ? args[0] : config.load_parameters_path; !source.empty()) {
-    const Config theirs = ConfigOf(source);
+    const Config theirs = ConfigOf(source, config);
     AdoptModel(config, theirs);
     Adopt(config, theirs, {"max_target_length", "per_device_batch_size", "gradient_accumulation_steps"});
   }

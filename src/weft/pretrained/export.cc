@@ -12,7 +12,12 @@
 #include "weft/runtime/cpu/cpu_backend.h"
 
 namespace weft {
-namespace {
+
+void RequireNewFolder(const Path& folder) {
+  const FileInfo there = Inspect(folder);
+  Require<UsageError>(!there.exists() || (there.is_folder() && ListFolder(folder).empty()),
+                      "{} already exists, and is not an empty folder. Remove it, or name another", folder.string());
+}
 
 NamedArrays LoadAsStored(Config config, const Pretrained& model) {
   config.weight_dtype = model.config().weight_dtype;
@@ -30,11 +35,9 @@ NamedArrays LoadAsStored(Config config, const Pretrained& model) {
   return arrays;
 }
 
-}  // namespace
-
 void Export(Config config, const Pretrained& model, const Path& folder) {
-  Require<UsageError>(!exists(folder) || (is_directory(folder) && is_empty(folder)),
-                      "{} already exists, and is not an empty folder. Remove it, or name another", folder.string());
+  Require<UsageError>(!IsUrl(folder), "an export for transformers goes to a disk, and {} is not on one", folder.string());
+  RequireNewFolder(folder);
   const std::optional<Tokenizer> tokenizer =
       config.tokenizer_path.empty() ? model.LoadTokenizer() : TokenizerFor(config, model);
   if (tokenizer) {

@@ -8,4 +8,8 @@ namespace weft {
 // weight_dtype if that is set, and otherwise in the smallest dtype that loses nothing.
 void Export(Config config, const Pretrained& model, const Path& folder);
 
+// For the exports to every format.
+void RequireNewFolder(const Path& folder);
+NamedArrays LoadAsStored(Config config, const Pretrained& model);  // Pruned, if the model is sparse.
+
 }  // namespace weft

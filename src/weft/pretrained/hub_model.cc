@@ -14,7 +14,6 @@ namespace weft {
 namespace {
 
 constexpr int64_t kMostConfigBytes = 16 << 20;
-constexpr size_t kMostFaultsShown = 8;
 
 template <class Read>
 auto ReadJsonFile(const Source& source, std::string_view file, const Read& read) {
@@ -111,11 +110,7 @@ class HubModel final : public Pretrained {
             fmt::format("tensor '{}' differs from the embedding, but tie_word_embeddings is true", stored));
       }
     }
-    if (const size_t count = faults.size(); count > kMostFaultsShown) {
-      faults.resize(kMostFaultsShown);
-      faults.push_back(fmt::format("and {} more", count - kMostFaultsShown));
-    }
-    Require(faults.empty(), "the weights of {} do not fit the model:\n  {}", source_.name(), fmt::join(faults, "\n  "));
+    Require(faults.empty(), "the weights of {} do not fit the model:\n  {}", source_.name(), ListFaults(faults));
   }
 
   bool RepeatsTable(const std::string& head) const {

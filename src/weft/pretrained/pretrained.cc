@@ -1,13 +1,17 @@
 #include "weft/pretrained/pretrained.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/checkpoint.h"
+#include "weft/checkpoint/orbax/folder.h"
 #include "weft/config/keys.h"
 #include "weft/hub/source.h"
 #include "weft/pretrained/hub_model.h"
+#include "weft/pretrained/orbax_model.h"
 
 namespace weft {
 namespace {
@@ -34,9 +38,10 @@ class Checkpoint final : public Pretrained {
 
 }  // namespace
 
-std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source) {
+std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source, const Config& given) {
   std::error_code ignored;
   if (Source::IsHub(source) || exists(Path(source) / "config.json", ignored)) return OpenHubModel(source);
+  if (const std::optional<Path> tree = orbax::FindTree(source)) return OpenOrbaxModel(*tree, given);
   return std::make_unique<Checkpoint>(FindCheckpoint(source));
 }
 
@@ -60,6 +65,15 @@ void AdoptModel(Config& config, const Config& from) {
     Require<UsageError>(name != "decoder_block" && name != "weight_form", "{}. Leave it unset", change);
     Log("warning: {}", change);
   }
+}
+
+std::string ListFaults(Strings faults) {
+  constexpr size_t kMostShown = 8;
+  if (const size_t count = faults.size(); count > kMostShown) {
+    faults.resize(kMostShown);
+    faults.push_back(fmt::format("and {} more", count - kMostShown));
+  }
+  return fmt::format("{}", fmt::join(faults, "\n  "));
 }
 
 Tokenizer TokenizerFor(const Config& config, const Pretrained& pretrained) {

@@ -13,7 +13,8 @@ namespace weft {
 class Pretrained {
  public:
   // From a run's folder, one of its checkpoints, a Hugging Face folder or hf://owner/name[@revision].
-  static std::unique_ptr<Pretrained> Open(const std::string& source);
+  // A checkpoint of MaxText's has no config, and takes `given` for its own.
+  static std::unique_ptr<Pretrained> Open(const std::string& source, const Config& given = {});
   virtual ~Pretrained() = default;
 
   virtual std::string Describe() const = 0;
@@ -32,6 +33,9 @@ void Adopt(Config& config, const Config& from, const std::vector<std::string_vie
 // The same for all keys that say what the model is. One that is set otherwise gets a warning, or an error if it changes
 // what the weights mean.
 void AdoptModel(Config& config, const Config& from);
+
+// The first few of the ways in which weights do not fit a model, one on each line.
+std::string ListFaults(Strings faults);
 
 // The tokenizer that the weights were trained with. One named by tokenizer_path must be the same.
 Tokenizer TokenizerFor(const Config& config, const Pretrained& pretrained);

@@ -27,8 +27,7 @@ struct HubTensor {
   // Whether export does arithmetic on it, and so would round.
   bool Computed() const;
 
-  // Import takes weights in the form that they come in, so it only moves elements. It asks `read` for the box of
-  // their tensor that each piece needs.
+  // Each is the other's inverse. Import asks `read` for the box of their tensor that each piece needs.
   using ReadBox = std::function<Array(const Shape& offset, const Shape& shape)>;
   void Import(const ReadBox& read, const NamedPieces& into, ThreadPool& pool) const;
   Array Export(const NamedArrays& ours, DType dtype, ThreadPool& pool) const;

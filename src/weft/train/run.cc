@@ -13,8 +13,8 @@ namespace weft {
 namespace {
 
 // A run that is still saving has another newest checkpoint from one moment to the next.
-std::unique_ptr<Pretrained> OpenEverywhere(const std::string& source) {
-  std::unique_ptr<Pretrained> model = Pretrained::Open(source);
+std::unique_ptr<Pretrained> OpenEverywhere(const Config& config) {
+  std::unique_ptr<Pretrained> model = Pretrained::Open(config.load_parameters_path, config);
   const std::string firsts = cluster::Broadcast(model->Describe());
   Require(model->Describe() == firsts, "load_parameters_path is {} here and {} on rank 0. Name one checkpoint",
           model->Describe(), firsts);
@@ -34,7 +34,7 @@ int Train(Config config) {
   const Pretrained* start = folder.resumed();
   std::unique_ptr<Pretrained> loaded;
   if (!config.load_parameters_path.empty()) {
-    if (start == nullptr) start = (loaded = OpenEverywhere(config.load_parameters_path)).get();
+    if (start == nullptr) start = (loaded = OpenEverywhere(config)).get();
     AdoptModel(config, start->config());
   }
 
