@@ -5,6 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509.h>
 
+#include <nlohmann/json.hpp>
 #include <regex>
 #include <thread>
 
@@ -40,6 +41,8 @@ T Next(std::deque<T>& queue, T otherwise) {
   return next;
 }
 
+bool IsLarge(const std::string& file) { return file.ends_with(".safetensors") || file.ends_with(".parquet"); }
+
 std::string HashOf(const std::string& body, bool is_large) {
   const TempFolder folder;
   return (is_large ? Sha256 : GitSha1)(folder.Write("body", body));
@@ -55,6 +58,25 @@ void SendBody(MockHub& hub, const httplib::Request& request, httplib::Response& 
   });
 }
 
+// Three entries a page.
+void SendPage(MockHub& hub, const httplib::Request& request, httplib::Response& response, const std::string& commit) {
+  nlohmann::json entries = {{{"type", "directory"}, {"path", "data"}, {"oid", commit}, {"size", 0}}};
+  for (const auto& [file, body] : hub.commits[commit]) {
+    if (request.get_param_value("recursive") != "true" && file.find('/') != file.npos) continue;
+    nlohmann::json entry{{"type", "file"}, {"path", file}, {"oid", HashOf(body, false)}, {"size", body.size()}};
+    if (IsLarge(file)) entry["lfs"] = {{"oid", HashOf(body, true)}, {"size", body.size()}, {"pointerSize", 130}};
+    entries.push_back(entry);
+  }
+  const int64_t begin = request.has_param("cursor") ? std::stoll(request.get_param_value("cursor")) : 0;
+  const int64_t end = std::min(begin + 3, std::ssize(entries));
+  if (end < std::ssize(entries)) {
+    response.set_header("Link", fmt::format("<{}{}?recursive=true&cursor={}>; rel=\"next\"",
+                                            hub.next_pages.empty() ? hub.url() : hub.next_pages, request.path, end));
+  }
+  SendBody(hub, request, response,
+           nlohmann::json(nlohmann::json::array_t(entries.begin() + begin, entries.begin() + end)).dump());
+}
+
 void Answer(MockHub& hub, const httplib::Request& request, httplib::Response& response) {
   const std::string authorization = request.get_header_value("Authorization");
   hub.requests.push_back({request.method, request.target, authorization, request.get_header_value("Range")});
@@ -66,26 +88,31 @@ void Answer(MockHub& hub, const httplib::Request& request, httplib::Response& re
   };
   if (const int status = Next(hub.failures, 0)) {
     response.status = status;
+    if (status == 429) response.set_header("Retry-After", std::to_string(hub.retry_after));
     return;
   }
   if (!hub.moved_to.empty()) return response.set_redirect(hub.moved_to + request.target, 307);
 
   // A request to a proxy has the whole URL as its target.
-  const std::regex route("(?:http://[^/]+)?/owner/model/resolve/([^/]+)/(.+)");
+  const std::regex route("(?:http://[^/]+)?(?:/datasets)?/owner/model/resolve/([^/]+)/(.+)");
+  const std::regex api("/api/datasets/owner/model/(?:revision|tree)/([^/?]+)(.*)");
   std::smatch match;
-  if (!std::regex_match(request.target, match, route)) return refuse(401, "RepoNotFound");
+  const bool is_api = std::regex_match(request.target, match, api);
+  if (!is_api && !std::regex_match(request.target, match, route)) return refuse(401, "RepoNotFound");
   if (!hub.gate.empty() && authorization != "Bearer " + hub.gate) return refuse(401, "GatedRepo");
   const std::string revision = httplib::decode_path_component(match[1]);
   const std::string file = httplib::decode_path_component(match[2]);
   const std::string commit = hub.refs.contains(revision) ? hub.refs[revision] : revision;
   if (!hub.commits.contains(commit)) return refuse(404, "RevisionNotFound");
+  if (is_api && request.path.find("/tree/") != std::string::npos) return SendPage(hub, request, response, commit);
+  if (is_api) return SendBody(hub, request, response, fmt::format(R"({{"id": "owner/model", "sha": "{}"}})", commit));
   const bool exists = hub.commits[commit].contains(file);
   if (!exists) refuse(404, "EntryNotFound");
   if (exists || !hub.is_mirror) response.set_header("X-Repo-Commit", commit);
   if (!exists) return;
 
   const std::string& body = hub.commits[commit][file];
-  const bool is_large = file.ends_with(".safetensors");
+  const bool is_large = IsLarge(file);
   const std::string etag = !hub.etag.empty() ? hub.etag : HashOf(body, is_large);
   if (is_large && !hub.store.empty()) {
     response.set_header("X-Linked-Etag", '"' + etag + '"');

@@ -11,7 +11,8 @@
 
 namespace weft {
 
-// A hub on loopback with one repository, owner/model. Change its fields only between requests.
+// A hub on loopback with one repository, owner/model, which is also a data set. Change its fields only between
+// requests.
 class MockHub {
  public:
   struct Request {
@@ -34,9 +35,11 @@ class MockHub {
   std::string store;       // Where it redirects for *.safetensors, as the hub does for large files.
   std::string moved_to;    // Where it redirects every request, saying nothing of the file.
   std::string etag;        // Given in place of the true one.
+  std::string next_pages;  // Where its links to further pages of a listing lead, if not to itself.
   bool is_mirror = false;  // Its 404s have no headers.
   bool ignores_range = false;
   bool corrupts = false;
+  int retry_after = 0;       // Seconds, with a 429.
   std::deque<int> failures;  // The statuses of the next replies.
   std::deque<int64_t> cuts;  // The bytes after which the next bodies end.
   std::vector<Request> requests;

@@ -15,7 +15,8 @@ namespace weft {
 int CheckCommand(std::span<const std::string> args) {
   Config config = LoadConfig("check", args);
   RequireFirstsConfig(config);
-  if (!config.load_parameters_path.empty()) AdoptModel(config, Pretrained::Open(config.load_parameters_path, config)->config());
+  if (!config.load_parameters_path.empty())
+    AdoptModel(config, Pretrained::Open(config.load_parameters_path, config)->config());
   config.compiled_trainstep_file.clear();  // It holds the step of the whole model.
   const auto backend = OpenBackend(config);
   Log("Checking {} against the plain reference on the CPU", backend->Describe());

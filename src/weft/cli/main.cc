@@ -56,10 +56,11 @@ constexpr Command kCommands[] = {
     {.name = "export",
      .run = ExportCommand,
      .summary = "Write a model for transformers or MaxText.",
-     .usage = "  weft export MODEL FOLDER [--format hf|orbax] [KEY=VALUE ...]\n"
-              "  MODEL is a run's folder, a checkpoint, a Hugging Face folder or hf://owner/name.\n"
-              "  FOLDER must be new or empty. It reads the keys weight_dtype and tokenizer_path.\n"
-              "  hf, the default, is for transformers. orbax is for MaxText, and reads scan_layers and param_scan_axis.\n",
+     .usage =
+         "  weft export MODEL FOLDER [--format hf|orbax] [KEY=VALUE ...]\n"
+         "  MODEL is a run's folder, a checkpoint, a Hugging Face folder or hf://owner/name.\n"
+         "  FOLDER must be new or empty. It reads the keys weight_dtype and tokenizer_path.\n"
+         "  hf, the default, is for transformers. orbax is for MaxText, and reads scan_layers and param_scan_axis.\n",
      .examples = "  weft export out/a my-model\n"
                  "  weft export out/a my-model weight_dtype=bfloat16\n"
                  "  weft export out/a gs://bucket/my-model --format orbax\n",

@@ -20,7 +20,7 @@ constexpr int kMostRetries = 4;
 constexpr int kMostPages = 2000;  // The hub puts a thousand entries on each.
 constexpr size_t kMostPageBytes = 64 << 20;
 constexpr std::chrono::seconds kLongestPause = 300s;  // The hub counts requests in windows of that length.
-constexpr int64_t kAnnouncedBytes = 1 << 23;  // Smaller files arrive before anyone wonders.
+constexpr int64_t kAnnouncedBytes = 1 << 23;          // Smaller files arrive before anyone wonders.
 
 int64_t BytesIn(const Path& path) {
   std::error_code failure;
@@ -164,7 +164,8 @@ void HubClient::Append(const std::string& url, const RemoteFile& file, const Pat
   const HttpReply reply = Follow({.url = url, .offset = bytes, .take = take});
   if (reply.status == 416) return;  // Nothing is left to fetch, and the hash will tell whether that is so.
   if (reply.status != 200 && reply.status != 206) {
-    Require(OriginOf(url) == OriginOf(settings_.endpoint), "{} answered HTTP {} for {}", OriginOf(url), reply.status, file.name);
+    Require(OriginOf(url) == OriginOf(settings_.endpoint), "{} answered HTTP {} for {}", OriginOf(url), reply.status,
+            file.name);
     Refuse(reply, file.commit);
   }
   Require<Unreachable>(bytes >= file.bytes, "the server stopped early");
@@ -200,7 +201,8 @@ HubClient::Page HubClient::GetPage(const std::string& url, const std::string& re
   Page page;
   const auto take = [&](int64_t /*offset*/, std::string_view piece) {
     page.text += piece;
-    Require(page.text.size() <= kMostPageBytes, "{} answers with more than {}", OriginOf(url), DescribeBytes(kMostPageBytes));
+    Require(page.text.size() <= kMostPageBytes, "{} answers with more than {}", OriginOf(url),
+            DescribeBytes(kMostPageBytes));
   };
   const auto get = [&] {
     page.text.clear();
@@ -213,13 +215,15 @@ HubClient::Page HubClient::GetPage(const std::string& url, const std::string& re
 }
 
 std::string HubClient::CommitOf(const std::string& revision, bool patient) {
-  const std::string url = fmt::format("{}/api/{}/revision/{}?expand=sha", settings_.endpoint, PageOf(name_), EscapeForUrl(revision));
+  const std::string url =
+      fmt::format("{}/api/{}/revision/{}?expand=sha", settings_.endpoint, PageOf(name_), EscapeForUrl(revision));
   return CommitIn(GetPage(url, revision, patient).text);
 }
 
 Listing HubClient::List(const std::string& commit) {
   Listing listing;
-  std::string url = fmt::format("{}/api/{}/tree/{}?recursive=true&expand=false", settings_.endpoint, PageOf(name_), commit);
+  std::string url =
+      fmt::format("{}/api/{}/tree/{}?recursive=true&expand=false", settings_.endpoint, PageOf(name_), commit);
   for (int pages = 0; pages < kMostPages; ++pages) {
     const Page page = GetPage(url, commit, /*patient=*/true);
     AddPage(page.text, listing);

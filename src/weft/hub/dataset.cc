@@ -31,7 +31,9 @@ std::string WithHome(const std::string& path) {
   return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
 }
 
-std::string AsPrefix(const std::string& folder) { return folder.empty() || folder.ends_with('/') ? folder : folder + "/"; }
+std::string AsPrefix(const std::string& folder) {
+  return folder.empty() || folder.ends_with('/') ? folder : folder + "/";
+}
 
 FileTree OnHub(const std::string& repository, const DatasetName& name) {
   return FileTree(std::make_unique<Repository>(ParseDatasetName(repository), SettingsFor(name)));
@@ -84,7 +86,8 @@ Names MatchAll(FileTree& tree, const std::string& folder, const Names& patterns)
   for (const std::string& pattern : patterns) {
     const Names matched = tree.Match(folder + pattern);
     Require(!matched.empty() || pattern.find_first_of("*?[") != pattern.npos, "there is no file {}{}", folder, pattern);
-    std::ranges::copy_if(matched, std::back_inserter(names), [&](const auto& name) { return seen.insert(name).second; });
+    std::ranges::copy_if(matched, std::back_inserter(names),
+                         [&](const auto& name) { return seen.insert(name).second; });
   }
   Require(!names.empty(), "no file matches {}{}", folder, fmt::join(patterns, " or "));
   return names;
@@ -140,7 +143,8 @@ DatasetFiles FindInDataset(const DatasetName& name) {
     names = MatchAll(tree, AsPrefix(config.data_dir), PatternsOf(config.data_files, name));
   } else {
     const std::string script = Path(path.substr(0, path.find('@'))).filename().string() + ".py";
-    Require(tree.Match(script).empty(), "{} defines it, and Weft runs no script. Name its files in hf_train_files", script);
+    Require(tree.Match(script).empty(), "{} defines it, and Weft runs no script. Name its files in hf_train_files",
+            script);
     const std::string folder = AsPrefix(name.data_dir.empty() ? config.data_dir : name.data_dir);
     names = MatchAll(tree, "", PatternsOf(GuessSplits(tree, folder), name));
   }

@@ -43,8 +43,9 @@ bool Matches(const Parts& pattern, const Parts& name) {
 }
 
 std::pair<int64_t, int64_t> CountHiddenAndSpecial(const Parts& parts) {
-  return {std::ranges::count_if(parts, [](const std::string& part) { return part.starts_with('.'); }),
-          std::count_if(parts.begin(), parts.end() - 1, [](const std::string& part) { return part.starts_with("__"); })};
+  return {
+      std::ranges::count_if(parts, [](const std::string& part) { return part.starts_with('.'); }),
+      std::count_if(parts.begin(), parts.end() - 1, [](const std::string& part) { return part.starts_with("__"); })};
 }
 
 // A link to a folder is not followed, so no file is found twice.

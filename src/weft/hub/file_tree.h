@@ -28,7 +28,7 @@ class FileTree {
 
   Path folder_;
   std::unique_ptr<Repository> repository_;
-  std::vector<std::string> listed_;                                      // All of the repository.
+  std::vector<std::string> listed_;                                     // All of the repository.
   std::map<std::pair<Path, size_t>, std::vector<std::string>> walked_;  // Parts of the folder.
 };
 

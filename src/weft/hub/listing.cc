@@ -75,7 +75,8 @@ std::optional<Listing> FromCachedJson(std::string_view json) {
       if (cached.at("format_version") != 1) return std::nullopt;
       Listing listing;
       for (const auto& [name, entry] : cached.at("files").get_ref<const Json::object_t&>()) {
-        Add(name, {entry.value("size", int64_t{0}), entry.value("blob_id", ""), entry.value("lfs_sha256", "")}, listing);
+        Add(name, {entry.value("size", int64_t{0}), entry.value("blob_id", ""), entry.value("lfs_sha256", "")},
+            listing);
       }
       return listing;
     });

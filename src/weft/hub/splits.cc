@@ -20,10 +20,27 @@ struct Extension {
 
 // A tie goes to the earlier.
 constexpr auto kExtensions = std::to_array<Extension>({
-    {"parquet", "parquet"}, {"arrow", "arrow"}, {"jsonl", "json"}, {"json", "json"}, {"csv", "csv"}, {"zip", ""},
-    {"xml", ""},            {"wav", ""},        {"txt", "text"},   {"tsv", "csv"},   {"tar", ""},    {"png", ""},
-    {"pdf", ""},            {"ndjson", "json"}, {"mp4", ""},       {"mp3", ""},      {"lance", ""},  {"jpg", ""},
-    {"jpeg", ""},           {"h5", ""},         {"flac", ""},
+    {"parquet", "parquet"},
+    {"arrow", "arrow"},
+    {"jsonl", "json"},
+    {"json", "json"},
+    {"csv", "csv"},
+    {"zip", ""},
+    {"xml", ""},
+    {"wav", ""},
+    {"txt", "text"},
+    {"tsv", "csv"},
+    {"tar", ""},
+    {"png", ""},
+    {"pdf", ""},
+    {"ndjson", "json"},
+    {"mp4", ""},
+    {"mp3", ""},
+    {"lance", ""},
+    {"jpg", ""},
+    {"jpeg", ""},
+    {"h5", ""},
+    {"flac", ""},
 });
 
 bool Has(const std::string& name, const Extension& extension) {
@@ -82,7 +99,8 @@ std::string KeepUsualFormat(Names& names) {
   Require(count(usual) > 0, "none of its files, such as {}, is Parquet, Arrow, JSON, CSV or text", names[0]);
   Require(!usual.format.empty(), "its files are .{}, and Weft reads Parquet, Arrow, JSON, CSV and text", usual.letters);
   const auto is_usual = [&](const std::string& name) {
-    return std::ranges::any_of(kExtensions, [&](const Extension& e) { return e.format == usual.format && Has(name, e); });
+    return std::ranges::any_of(kExtensions,
+                               [&](const Extension& e) { return e.format == usual.format && Has(name, e); });
   };
   const auto others = std::ranges::stable_partition(names, is_usual);
   if (!others.empty()) {

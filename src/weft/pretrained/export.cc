@@ -36,7 +36,8 @@ NamedArrays LoadAsStored(Config config, const Pretrained& model) {
 }
 
 void Export(Config config, const Pretrained& model, const Path& folder) {
-  Require<UsageError>(!IsUrl(folder), "an export for transformers goes to a disk, and {} is not on one", folder.string());
+  Require<UsageError>(!IsUrl(folder), "an export for transformers goes to a disk, and {} is not on one",
+                      folder.string());
   RequireNewFolder(folder);
   const std::optional<Tokenizer> tokenizer =
       config.tokenizer_path.empty() ? model.LoadTokenizer() : TokenizerFor(config, model);

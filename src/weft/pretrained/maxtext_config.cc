@@ -62,8 +62,11 @@ Strings LostKeys(const Config& c, const Config& named) {
   const auto is_ours = [](const std::string& name) { return Contains("gelu_exact|squared_relu", name); };
   lose_if(std::ranges::any_of(c.mlp_activations, is_ours), "mlp_activations");
   lose_if(c.decoder_block == "speedrun", "decoder_block");
-  lose_if(c.decoder_block == "gemma3" && c.query_pre_attn_scalar != 0 && c.base_emb_dim / c.base_num_query_heads != 168, "base_emb_dim");
-  lose_if(c.rope_type != "default" && (c.decoder_block == "gemma3" || LocalRotaryOf(c, true).max_timescale != c.rope_max_timescale), "rope_type");
+  lose_if(c.decoder_block == "gemma3" && c.query_pre_attn_scalar != 0 && c.base_emb_dim / c.base_num_query_heads != 168,
+          "base_emb_dim");
+  lose_if(c.rope_type != "default" &&
+              (c.decoder_block == "gemma3" || LocalRotaryOf(c, true).max_timescale != c.rope_max_timescale),
+          "rope_type");
   lose_if(!c.logits_via_embedding && c.final_logits_soft_cap != 0, "final_logits_soft_cap");
   return lost;
 }
@@ -82,7 +85,8 @@ MaxTextConfig WriteMaxTextConfig(const Config& config) {
   if (NameFor(c) != "default") result.keys = {fmt::format("model_name={}", NameFor(c)), "override_model_config=true"};
   const Config named = LoadConfig("export", result.keys);
   const Strings lost = LostKeys(c, named);
-  Require<UsageError>(lost.empty(), "MaxText cannot express this model: it has no {} with {}", c.decoder_block, fmt::join(lost, ", "));
+  Require<UsageError>(lost.empty(), "MaxText cannot express this model: it has no {} with {}", c.decoder_block,
+                      fmt::join(lost, ", "));
   for (const std::string_view key : KeysOfGroup("Model")) {
     const bool differs = FindKey(key)->Get(c) != FindKey(key)->Get(named);
     if (!Contains(kOnlyWefts, key) && (differs || key == "decoder_block")) result.keys.push_back(AsArgument(c, key));

@@ -49,9 +49,11 @@ void ExportOrbax(Config config, const Pretrained& model, const Path& folder) {
   const std::map<std::string, OrbaxWeight> layout = OrbaxLayout(target);
   Require<UsageError>(!target.scan_layers || target.num_decoder_layers % target.inhomogeneous_layer_cycle_interval == 0,
                       "MaxText scans {} only in whole cycles of layers. Set scan_layers=false", target.decoder_block);
-  const std::optional<Tokenizer> tokenizer = config.tokenizer_path.empty() ? model.LoadTokenizer() : TokenizerFor(config, model);
+  const std::optional<Tokenizer> tokenizer =
+      config.tokenizer_path.empty() ? model.LoadTokenizer() : TokenizerFor(config, model);
   NamedArrays weights = LoadAsStored(config, model);
-  if (InTransformersForm(config) || config.decoder_block != target.decoder_block) weights = Convert(weights, config, target);
+  if (InTransformersForm(config) || config.decoder_block != target.decoder_block)
+    weights = Convert(weights, config, target);
 
   const DType dtype = ParseDType(target.weight_dtype);
   std::vector<TensorSpec> arrays;

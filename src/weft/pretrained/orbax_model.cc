@@ -25,8 +25,8 @@ std::string RootOf(const orbax::Tree& tree) {
     const auto is_inside = [&](const std::string& name) { return name.starts_with(root + "decoder/"); };
     if (std::ranges::any_of(names, is_inside)) return root;
   }
-  Fail("{} is an Orbax checkpoint, but not of a MaxText model: its {} arrays{} include no decoder", tree.folder().string(),
-       names.size(), names.empty() ? "" : fmt::format(", such as '{}',", names[0]));
+  Fail("{} is an Orbax checkpoint, but not of a MaxText model: its {} arrays{} include no decoder",
+       tree.folder().string(), names.size(), names.empty() ? "" : fmt::format(", such as '{}',", names[0]));
 }
 
 // NNX wraps each array in a variable, and may keep unscanned layers in a list.
@@ -34,12 +34,15 @@ std::string UsualName(std::string name) {
   constexpr std::string_view kVariable = "/value";
   constexpr std::string_view kList = "decoder/layers/";
   if (name.ends_with(kVariable)) name.resize(name.size() - kVariable.size());
-  if (name.starts_with(kList) && std::isdigit(static_cast<unsigned char>(name[kList.size()])) != 0) name[kList.size() - 1] = '_';
+  if (name.starts_with(kList) && std::isdigit(static_cast<unsigned char>(name[kList.size()])) != 0)
+    name[kList.size() - 1] = '_';
   return name;
 }
 
 // Random state, and what serves only images.
-bool IsHarmless(std::string_view name) { return name.find("/rngs/") != name.npos || name.starts_with("rngs/") || name.starts_with("vision_encoder/"); }
+bool IsHarmless(std::string_view name) {
+  return name.find("/rngs/") != name.npos || name.starts_with("rngs/") || name.starts_with("vision_encoder/");
+}
 
 // What the pieces of a stack hold of one of its layers.
 std::vector<Piece> PiecesOfRow(const std::vector<Piece>& pieces, int64_t row) {
@@ -74,7 +77,8 @@ void InParallel(int threads, int64_t count, const Body& body) {
 class OrbaxModel final : public Pretrained {
  public:
   OrbaxModel(const Path& folder, Config config) : tree_(folder), config_(std::move(config)) {
-    Require<UsageError>(!InTransformersForm(config_), "{} has MaxText's form of weights. Leave weight_form unset", Describe());
+    Require<UsageError>(!InTransformersForm(config_), "{} has MaxText's form of weights. Leave weight_form unset",
+                        Describe());
     const std::string root = RootOf(tree_);
     for (const std::string& name : tree_.Names()) {
       if (!name.starts_with(root) || IsHarmless(name.substr(root.size()))) continue;
@@ -84,7 +88,8 @@ class OrbaxModel final : public Pretrained {
                [&](int64_t i) { arrays_[i].layout = tree_.LayoutOf(arrays_[i].stored); });
     Match(config_);
     const DType first = arrays_[0].layout.type.dtype;
-    const bool same = std::ranges::all_of(arrays_, [&](const Stored& array) { return array.layout.type.dtype == first; });
+    const bool same =
+        std::ranges::all_of(arrays_, [&](const Stored& array) { return array.layout.type.dtype == first; });
     config_.weight_dtype = Name(same ? first : kF32);
   }
 
@@ -116,12 +121,15 @@ class OrbaxModel final : public Pretrained {
   // Each holds a chunk twice over, and MaxText's chunks reach 2 GiB.
   int Threads() const {
     int64_t largest = 1;
-    for (const Stored& array : arrays_) largest = std::max(largest, Count(array.layout.chunk) * array.layout.type.bytes);
-    return static_cast<int>(std::clamp<int64_t>(AvailableMemory() / 16 / largest, 1, std::min(AvailableCores(), kMostThreads)));
+    for (const Stored& array : arrays_)
+      largest = std::max(largest, Count(array.layout.chunk) * array.layout.type.bytes);
+    return static_cast<int>(
+        std::clamp<int64_t>(AvailableMemory() / 16 / largest, 1, std::min(AvailableCores(), kMostThreads)));
   }
 
   std::map<std::string, OrbaxWeight> Match(Config config) const {
-    config.scan_layers = std::ranges::none_of(arrays_, [](const Stored& array) { return array.name.starts_with("decoder/layers_0/"); });
+    config.scan_layers =
+        std::ranges::none_of(arrays_, [](const Stored& array) { return array.name.starts_with("decoder/layers_0/"); });
     std::map<std::string, OrbaxWeight> layout = OrbaxLayout(config);
     std::map<std::string, OrbaxWeight> lacking = layout;
     Strings faults;
@@ -134,12 +142,14 @@ class OrbaxModel final : public Pretrained {
                                      fmt::join(zarr.shape, ", "), fmt::join(found.mapped().shape, ", ")));
       }
     }
-    for (const std::string& name : std::views::keys(lacking)) faults.push_back(fmt::format("array '{}' is missing", name));
-    Require<UsageError>(faults.empty(),
-                        "the weights of {} do not fit the model:\n  {}\nAn Orbax checkpoint does not say what its model "
-                        "is. Give the config that MaxText had: its file, or model_name and the model's other keys, with "
-                        "param_scan_axis if that was set",
-                        Describe(), ListFaults(faults));
+    for (const std::string& name : std::views::keys(lacking))
+      faults.push_back(fmt::format("array '{}' is missing", name));
+    Require<UsageError>(
+        faults.empty(),
+        "the weights of {} do not fit the model:\n  {}\nAn Orbax checkpoint does not say what its model "
+        "is. Give the config that MaxText had: its file, or model_name and the model's other keys, with "
+        "param_scan_axis if that was set",
+        Describe(), ListFaults(faults));
     return layout;
   }
 

@@ -228,7 +228,8 @@ void HubTensor::Import(const ReadBox& read, const NamedPieces& into, ThreadPool&
       if (height == 0 || width == 0) continue;
       const Array box = read(AsStored(*this, top, left), AsStored(*this, height, width));
       ForEachElement(overlap, pool, [&](int64_t i, int64_t row, int64_t column) {
-        const double theirs = box.At(transposed ? (column - left) * height + row - top : (row - top) * width + column - left);
+        const double theirs =
+            box.At(transposed ? (column - left) * height + row - top : (row - top) * width + column - left);
         piece.array.Set(i, (theirs - band.shift) / band.gain);
       });
     }

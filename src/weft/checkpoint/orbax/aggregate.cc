@@ -33,7 +33,9 @@ class Limits final : public Json::json_sax_t {
   bool start_array(size_t size) override { return start_object(size); }
   bool end_object() override { return --depth_ >= 0; }
   bool end_array() override { return end_object(); }
-  bool parse_error(size_t /*place*/, const std::string& /*token*/, const Json::exception& /*error*/) override { return false; }
+  bool parse_error(size_t /*place*/, const std::string& /*token*/, const Json::exception& /*error*/) override {
+    return false;
+  }
 
  private:
   bool Item() { return ++items_ <= kMostItems; }
@@ -42,7 +44,9 @@ class Limits final : public Json::json_sax_t {
   int64_t items_ = 0;
 };
 
-std::string_view TextOf(const Json::binary_t& bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+std::string_view TextOf(const Json::binary_t& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 Json Unpack(std::string_view bytes) {
   Limits limits;

@@ -78,7 +78,8 @@ std::optional<Path> FindTree(const Path& user_path) {
     return tree;
   }
   Require(!Inspect(path / kStepMetadata).exists() && !Inspect(path / kOcdbtManifest).exists(),
-          "{} is an Orbax checkpoint, but has no {}, nor {}/{}. Name the folder in it that holds the weights, or copy it again",
+          "{} is an Orbax checkpoint, but has no {}, nor {}/{}. Name the folder in it that holds the weights, or copy "
+          "it again",
           path.string(), kTreeMetadata, kUsualItem, kTreeMetadata);
   std::optional<Path> tree = NewestTree(path / "checkpoints");
   return tree ? tree : NewestTree(path);

@@ -43,7 +43,8 @@ std::string BodyOf(std::string_view bytes, std::string_view magic) {
   rest.Take(bytes.size() - header.rest().size());
   const uint64_t version = rest.Varint();
   const uint64_t compression = rest.Varint();
-  Require(version == 0 && compression <= 1, "it has format {} and compression {}, which are newer than Weft", version, compression);
+  Require(version == 0 && compression <= 1, "it has format {} and compression {}, which are newer than Weft", version,
+          compression);
   return compression == 0 ? std::string(rest.rest()) : Unzstd(rest.rest(), kMostNodeBytes);
 }
 
@@ -110,7 +111,8 @@ class Reader {
       Require(kept <= name.size(), "a name in it is malformed");
       name.resize(kept);
       name += cursor.Take(added[i]);
-      Require(result.heads[i] <= name.size() && prefix.size() + name.size() <= kLongestName, "a name in it is malformed");
+      Require(result.heads[i] <= name.size() && prefix.size() + name.size() <= kLongestName,
+              "a name in it is malformed");
       Spend(prefix.size() + name.size());
       result.heads[i] += prefix.size();
       result.names.push_back(std::string(prefix) + name);
@@ -176,7 +178,8 @@ class Reader {
     const Numbers offsets = Column(cursor, ids.size());
     for (size_t i = 0, apart = 0; i < keys.size(); apart += kinds[i++]) {
       Require(kinds[i] <= 1, "a value in it is of an unknown kind");
-      Value value = kinds[i] == 0 ? Value::Holding(cursor.Take(sizes[i])) : PlaceOf(files, ids[apart], offsets[apart], sizes[i]);
+      Value value =
+          kinds[i] == 0 ? Value::Holding(cursor.Take(sizes[i])) : PlaceOf(files, ids[apart], offsets[apart], sizes[i]);
       Require(values_.emplace(keys[i], std::move(value)).second, "it has the key {:?} twice", keys[i]);
     }
   }

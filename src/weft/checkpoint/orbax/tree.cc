@@ -119,13 +119,16 @@ void WriteCheckpoint(const Path& step, const std::vector<TensorSpec>& arrays, co
     for (const std::string& key : path) leaf["key_metadata"].push_back({{"key", key}, {"key_type", kDictionaryKey}});
     leaf["value_metadata"] = {{"value_type", "jax.Array"}, {"skip_deserialize", false}, {"write_shape", array.shape}};
   }
-  const Json tree{{"tree_metadata", leaves}, {"use_ocdbt", false}, {"use_zarr3", true}, {"store_array_data_equal_to_fill_value", true}};
+  const Json tree{{"tree_metadata", leaves},
+                  {"use_ocdbt", false},
+                  {"use_zarr3", true},
+                  {"store_array_data_equal_to_fill_value", true}};
   const int64_t now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-  const Json about{
-      {"item_handlers", {{kUsualItem, "orbax.checkpoint._src.handlers.pytree_checkpoint_handler.PyTreeCheckpointHandler"}}},
-      {"init_timestamp_nsecs", now},
-      {"commit_timestamp_nsecs", now},
-      {"custom_metadata", Json::parse(custom_metadata)}};
+  const Json about{{"item_handlers",
+                    {{kUsualItem, "orbax.checkpoint._src.handlers.pytree_checkpoint_handler.PyTreeCheckpointHandler"}}},
+                   {"init_timestamp_nsecs", now},
+                   {"commit_timestamp_nsecs", now},
+                   {"custom_metadata", Json::parse(custom_metadata)}};
   SyncFolder(items);
   WriteFile(step / kStepMetadata, about.dump());
   WriteFile(items / kTreeMetadata, tree.dump());

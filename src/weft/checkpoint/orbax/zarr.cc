@@ -99,7 +99,8 @@ void ZarrArray::ReadStored(const Shape& place, const std::vector<Shape>& chunks,
     for (const Shape& chunk : chunks) take({Decode(stored), CornerOf(chunk, layout_.chunk)});
     return;
   }
-  const int64_t size = Count(layout_.stored) / Count(layout_.chunk) * kIndexEntryBytes + (layout_.index_checked ? 4 : 0);
+  const int64_t size =
+      Count(layout_.stored) / Count(layout_.chunk) * kIndexEntryBytes + (layout_.index_checked ? 4 : 0);
   const std::string index = stored->Part(layout_.index_first ? 0 : stored->size - size, size).Read(size);
   if (layout_.index_checked) WithoutChecksum(index);
   for (const Shape& chunk : chunks) {
@@ -120,7 +121,8 @@ void ZarrArray::ReadInto(const std::vector<Piece>& pieces, bool swapped) const {
   std::set<Shape> chunks;
   for (const auto& [array, offset, primary] : pieces) {
     const Shape shape = swapped ? Swapped(array.shape()) : array.shape();
-    for (Shape& chunk : CellsOf(swapped ? Swapped(offset) : offset, shape, layout_.chunk)) chunks.insert(std::move(chunk));
+    for (Shape& chunk : CellsOf(swapped ? Swapped(offset) : offset, shape, layout_.chunk))
+      chunks.insert(std::move(chunk));
   }
   std::map<Shape, std::vector<Shape>> by_key;
   for (const Shape& chunk : chunks) {

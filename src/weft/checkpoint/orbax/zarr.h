@@ -22,7 +22,8 @@ class ZarrArray {
   void ReadInto(const std::vector<Piece>& pieces, bool swapped = false) const;
 
  private:
-  void ReadStored(const Shape& place, const std::vector<Shape>& chunks, const std::function<void(const Piece&)>& take) const;
+  void ReadStored(const Shape& place, const std::vector<Shape>& chunks,
+                  const std::function<void(const Piece&)>& take) const;
   Array Decode(const std::optional<Value>& value) const;
 
   const Store& store_;

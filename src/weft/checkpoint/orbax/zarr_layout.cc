@@ -86,7 +86,8 @@ ZarrLayout Version2(const Json& json) {
   ZarrLayout layout{.type = TypeOf(json.at("dtype"), &ElementType::code), .chunk = ShapeOf(json.at("chunks"))};
   Require(json.at("order") == "C" && json.value("filters", Json()).empty(), "it has filters or Fortran's order");
   if (const Json& compressor = json.at("compressor"); !compressor.is_null()) {
-    Require(compressor.at("id") == "zstd", "it has the compressor {}, which Weft does not read", compressor.at("id").dump());
+    Require(compressor.at("id") == "zstd", "it has the compressor {}, which Weft does not read",
+            compressor.at("id").dump());
     layout.codecs = {Codec::kZstd};
   }
   layout.stored = layout.chunk;
@@ -155,12 +156,11 @@ ZarrLayout ParseZarrLayout(std::string_view json) {
 }
 
 std::string PlainZarrJson(std::string_view type, const Shape& shape, const Shape& chunk, bool checked) {
-  return fmt::format(
-      R"({{"zarr_format": 3, "node_type": "array", "data_type": {:?}, "shape": [{}], "fill_value": 0, )"
-      R"("chunk_grid": {{"name": "regular", "configuration": {{"chunk_shape": [{}]}}}}, )"
-      R"("chunk_key_encoding": {{"name": "default", "configuration": {{"separator": "."}}}}, )"
-      R"("codecs": [{{"name": "bytes", "configuration": {{"endian": "little"}}}}{}]}})",
-      type, fmt::join(shape, ", "), fmt::join(chunk, ", "), checked ? R"(, {"name": "crc32c"})" : "");
+  return fmt::format(R"({{"zarr_format": 3, "node_type": "array", "data_type": {:?}, "shape": [{}], "fill_value": 0, )"
+                     R"("chunk_grid": {{"name": "regular", "configuration": {{"chunk_shape": [{}]}}}}, )"
+                     R"("chunk_key_encoding": {{"name": "default", "configuration": {{"separator": "."}}}}, )"
+                     R"("codecs": [{{"name": "bytes", "configuration": {{"endian": "little"}}}}{}]}})",
+                     type, fmt::join(shape, ", "), fmt::join(chunk, ", "), checked ? R"(, {"name": "crc32c"})" : "");
 }
 
 }  // namespace weft::orbax

@@ -13,7 +13,7 @@ struct ElementType {
   std::string_view name;  // As NumPy and zarr 3 spell it.
   std::string_view code;  // As zarr 2 does.
   int64_t bytes;
-  DType dtype;                       // The nearest that Weft has.
+  DType dtype;                        // The nearest that Weft has.
   double (*read)(const char* bytes);  // Null if that is the same type.
 };
 
