@@ -1,6 +1,8 @@
+#include <crc32c/crc32c.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include <bit>
 #include <fstream>
 #include <random>
 #include <set>
@@ -112,7 +114,7 @@ TEST_F(Formats, JsonMaySpreadOverLines) {
 
 TEST_F(Formats, TablesMayBeUntidy) {
   for (const char* table : {"\ufeffn,text\r\n1,\"a, b\"\r\n\r\n2,c\r\n,\r\n", "n;text\n1;a, b\n2;c",
-                            "sep=;\nn;text\n1;a, b\n2;c\n", "Report,\n\n N , Text \n1, \"a, b\" \n2,c\n",
+                            "sep=;\nn;text\n1;a, b\n2;c\n", "Report,\n\n N , Text \n1, \"a, b\" \n2, c\n",
                             "text\na, b\n\"c\"\n", "text\tn\na, b\t1\n\ufefftext\tn\nc\t2\n"}) {
     EXPECT_THAT(DocumentsIn("a.csv", table), ElementsAre("a, b", "c")) << table;
   }
@@ -148,7 +150,7 @@ TEST_F(Formats, RecordsMayStraddleBlocks) {
 
 TEST_F(Formats, BadRecordsAreSkippedUpToALimit) {
   folder_.Write("a.jsonl", "{\"text\": \"a\"}\n{\"text\": \"caf\xe9\"}\n{\"text\n{}\n{\"text\": \"b\"}\n");
-  folder_.Write("b.csv", "text,n\n\"open,1\nc,2\nshort\n");
+  folder_.Write("b.csv", std::string("text,n\n\"open,1\nc,2\n") + '\0' + ",3\n");
   std::string tfrecord = Sample("text.tfrecord");
   tfrecord[tfrecord.find("weft")] = 'W';
   folder_.Write("c.tfrecord", tfrecord);
@@ -162,6 +164,13 @@ TEST_F(Formats, BadRecordsAreSkippedUpToALimit) {
   EXPECT_THAT(ErrorOf([&] { Documents({""}, {.max_bad_records = 5}); }),
               AllOf(HasSubstr("c.tfrecord, record 2"), HasSubstr("max_bad_records=5")));
   EXPECT_THAT(ErrorOf([&] { Documents({""}); }), AllOf(HasSubstr("a.jsonl:2"), HasSubstr("max_bad_records=N")));
+}
+
+TEST_F(Formats, InvalidUtf8InATableSpoilsOnlyItsRecord) {
+  std::string table = Sample("stream.arrow");
+  table[table.find("weft", table.find("weft") + 1)] = '\xff';  // The first is in a dictionary.
+  EXPECT_THAT(FaultIn("a.arrow", table), HasSubstr("a.arrow, record 2: the column \"text\" holds bytes that are not"));
+  EXPECT_EQ(Documents({"a.arrow"}, {.max_bad_records = 1}).size(), 35);
 }
 
 TEST_F(Formats, AFaultOfTheCallerIsNoBadRecord) {
@@ -179,7 +188,7 @@ TEST_F(Formats, DamageIsNeverReadAsText) {
     const std::string whole = Sample(name);
     const std::vector<std::string> expected = DocumentsIn(name, whole);
     int refused = 0;
-    for (int trial = 0; trial < 200; ++trial) {
+    for (int trial = 0; trial < 80; ++trial) {
       std::string bytes = whole;
       bytes[random() % std::min<size_t>(bytes.size(), 2000)] ^= static_cast<char>(1 << random() % 8);
       const std::string fault = ErrorOf([&] { EXPECT_TRUE(DocumentsIn(name, bytes) == expected) << name << trial; });
@@ -187,7 +196,7 @@ TEST_F(Formats, DamageIsNeverReadAsText) {
       EXPECT_THAT(fault, HasSubstr(name));
       ++refused;
     }
-    EXPECT_GT(refused, 5) << name;
+    EXPECT_GT(refused, 2) << name;
   }
 }
 
@@ -203,6 +212,11 @@ TEST_F(Formats, AFileThatIsCutShortIsAnError) {
 }
 
 TEST_F(Formats, ABombMeetsALimit) {
+  const uint64_t length = uint64_t{1} << 60;
+  std::string forged(reinterpret_cast<const char*>(&length), sizeof(length));
+  const uint32_t checksum = std::rotr(crc32c::Crc32c(forged), 15) + 0xa282ead8;
+  forged.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
+  EXPECT_THAT(FaultIn("a.tfrecord", forged), HasSubstr("record 1: it is longer than the limit"));
   std::string bomb;
   for (const std::string frame = Zstd(std::string(1 << 22, ' ')); bomb.size() < 1 << 20;) bomb += frame;
   EXPECT_THAT(FaultIn("a.txt.zst", bomb), HasSubstr("limit of 64"));

@@ -109,12 +109,16 @@ Cell ColumnReader::CellAt(const arrow::Array& column, int64_t row) {
 }
 
 void ColumnReader::Add(const arrow::RecordBatch& batch) {
-  Check(batch.ValidateFull());  // Arrow's readers trust a file's offsets.
+  Check(batch.Validate());
   const std::vector<int> indices = Find(*batch.schema());
   std::shared_ptr<arrow::Array> column = batch.column(indices[0]);
   for (const int index : std::span(indices).subspan(1)) {
     column = Take(static_cast<const arrow::StructArray&>(*column).GetFlattenedField(index, pool()));
   }
+  // Arrow's readers trust a file's offsets, so they are checked. As bytes, since invalid UTF-8 spoils only its record.
+  if (column->type_id() == Type::STRING) column = Take(column->View(arrow::binary()));
+  if (column->type_id() == Type::LARGE_STRING) column = Take(column->View(arrow::large_binary()));
+  Check(column->ValidateFull());
   for (int64_t row = 0; row < column->length(); ++row) sink_.Parse(++rows_, [&] { return CellAt(*column, row); });
 }
 

@@ -149,7 +149,7 @@ TextReader::TextReader(Path path, Source source, std::string_view encoding, Faul
       encoding_(encoding.empty() ? kUtf8 : encoding),
       converter_(OpenConverter(encoding_)),
       bytes_(source_()) {
-  if (const auto kind = WhyNotText(bytes_, encoding)) {
+  if (const auto kind = faults == Faults::kMark ? Match(kFormats, bytes_) : WhyNotText(bytes_, encoding)) {
     Fail("{} is not text: it is {}. Unpack or convert it first", path_.string(), *kind);
   }
   // What a file proves outranks the name, or one legacy file among UTF-8 ones would have the rest garbled.

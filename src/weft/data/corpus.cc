@@ -34,7 +34,7 @@ class FileReader final : public RecordSink {
   void Read() {
     if (file_.format == kPlainText) return ReadPlainText();
     if (HasLines(file_.format)) {
-      TextStream text(file_.path, options_.encoding, TextReader::Faults::kMark);
+      TextWindow text(file_.path, options_.encoding, TextReader::Faults::kMark);
       if (file_.format == kJson) return ReadJson(text, *this);
       if (file_.format == kCsv) return ReadCsv(text, *this);
       return ReadEachLine(text);
@@ -73,7 +73,7 @@ class FileReader final : public RecordSink {
 
  private:
   void ReadPlainText() {
-    TextStream text(file_.path, options_.encoding);
+    TextWindow text(file_.path, options_.encoding);
     while (IsBlank(text.window())) {
       if (!text.Widen()) return Add(1, {});
     }
@@ -88,7 +88,7 @@ class FileReader final : public RecordSink {
     }
   }
 
-  void ReadEachLine(TextStream& text) {
+  void ReadEachLine(TextWindow& text) {
     ReadLines(text, [&](std::string_view line, int64_t number) {
       Reach(text.share_read());
       Parse(number, [&] {

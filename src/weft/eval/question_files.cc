@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "weft/base/error.h"
-#include "weft/data/formats/text_stream.h"
+#include "weft/data/formats/text_window.h"
 #include "weft/eval/hellaswag.h"
 #include "weft/eval/records.h"
 #include "weft/eval/spaces.h"
@@ -23,7 +23,7 @@ bool IsLabel(std::string_view line) {
 
 // The first lines that are not blank. Several are judged, so that a fault in one cannot pass the file off as text.
 std::vector<std::string> FirstLines(const Path& file, std::string_view encoding) {
-  TextStream head(file, encoding, TextReader::Faults::kMark);
+  TextWindow head(file, encoding, TextReader::Faults::kMark);
   head.Widen();
   std::istringstream stream{std::string(head.window())};
   std::vector<std::string> lines;
@@ -57,7 +57,7 @@ std::vector<Question> ReadQuestions(const Path& file, std::string_view encoding)
 
   std::vector<Question> questions;
   size_t lines = 0;
-  TextStream text(file, encoding);
+  TextWindow text(file, encoding);
   ReadLines(text, [&](std::string_view line, int64_t number) {
     try {
       const size_t place = records ? 0 : lines++ % kItemLines;

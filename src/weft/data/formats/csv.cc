@@ -101,7 +101,7 @@ Header AsHeader(std::string_view line, std::string_view column) {
 }
 
 // Nothing if the file is blank.
-std::optional<Header> TakeHeader(TextStream& text, const RecordSink& sink) {
+std::optional<Header> TakeHeader(TextWindow& text, const RecordSink& sink) {
   std::optional<Header> widest;
   int64_t widest_line = 0;
   for (int titles = 0; titles <= kMostTitleLines && !text.AtEnd();) {
@@ -139,10 +139,11 @@ bool IsCsvHeader(std::string_view line, std::string_view column) {
   return header.names.size() > 1 && std::ranges::count(header.names, column) == 1;
 }
 
-void ReadCsv(TextStream& text, RecordSink& sink) {
+void ReadCsv(TextWindow& text, RecordSink& sink) {
   const std::optional<Header> header = TakeHeader(text, sink);
   if (!header) return;
   const size_t column = header->Find(sink.column())[0];
+  const bool spaced = column > 0 && header->names[column].starts_with(' ');  // After each delimiter, as people type.
   Row row;
   std::string cell;
   for (; !text.AtEnd(); text.Drop(row.size + 1)) {
@@ -164,7 +165,9 @@ void ReadCsv(TextStream& text, RecordSink& sink) {
       Require(row.fields.size() == header->names.size(),
               "the header has {} fields and this row has {}. A field with a {:?} or a line break needs quotes",
               header->names.size(), row.fields.size(), header->delimiter);
-      cell = quoted ? Unquote(row.fields[column]) : std::string(row.fields[column]);
+      const std::string_view field = row.fields[column];
+      cell = quoted ? Unquote(field) : std::string(field);
+      if (spaced && field.starts_with(' ')) cell.erase(0, 1);
       return Cell{cell};
     });
   }

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "weft/base/record_sink.h"
-#include "weft/data/formats/text_stream.h"
+#include "weft/data/formats/text_window.h"
 
 namespace weft {
 
@@ -12,6 +12,6 @@ bool IsCsvHeader(std::string_view line, std::string_view column);
 
 // A table with a header, which shows whether commas, tabs, semicolons or bars part the fields. Arrow's reader is of no
 // use here: it counts rows rather than lines, and lets a stray quote swallow the rows after it.
-void ReadCsv(TextStream& text, RecordSink& sink);
+void ReadCsv(TextWindow& text, RecordSink& sink);
 
 }  // namespace weft

@@ -90,7 +90,7 @@ class Head {
            text.find(fmt::format("\"{}\":", column_.substr(0, column_.find('.')))) != text.npos;
   }
 
-  TextStream stream_;
+  TextWindow stream_;
   std::string_view column_, text_, line_;
 };
 

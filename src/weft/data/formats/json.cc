@@ -13,7 +13,7 @@ namespace json = simdjson::ondemand;
 // Takes one column from records. The others are only skipped, so Python's NaN, a huge id or deep nesting does no harm.
 class RecordParser {
  public:
-  RecordParser(const TextStream& text, RecordSink& sink, std::string_view form)
+  RecordParser(const TextWindow& text, RecordSink& sink, std::string_view form)
       : text_(text), sink_(sink), form_(form) {}
 
   void Add(std::string_view record) {
@@ -67,7 +67,7 @@ class RecordParser {
     return {.ids = ids_};
   }
 
-  const TextStream& text_;
+  const TextWindow& text_;
   RecordSink& sink_;
   std::string_view form_;
   json::parser parser_;
@@ -78,7 +78,7 @@ class RecordParser {
 };
 
 // The next character that is not blank, which then starts the window, or nothing at the end.
-std::optional<char> SkipBlanks(TextStream& text) {
+std::optional<char> SkipBlanks(TextWindow& text) {
   for (text.DropMark(); !text.AtEnd(); text.DropMark()) {
     const size_t blanks = text.window().find_first_not_of(kBlanks);
     if (blanks == 0) return text.window()[0];
@@ -88,12 +88,12 @@ std::optional<char> SkipBlanks(TextStream& text) {
 }
 
 // Past a fault in the brackets or quotes there is no telling where records start.
-[[noreturn]] void FailAt(const TextStream& text, std::string_view fault) {
+[[noreturn]] void FailAt(const TextWindow& text, std::string_view fault) {
   Fail("{}:{}: invalid JSON: {}. Repair the file", text.path().string(), text.line(), fault);
 }
 
 // The value that starts the window, going by its brackets and quotes alone.
-std::string_view FirstValue(TextStream& text) {
+std::string_view FirstValue(TextWindow& text) {
   int64_t depth = 0;
   bool quoted = false;
   size_t at = 0;
@@ -118,7 +118,7 @@ std::string_view FirstValue(TextStream& text) {
   FailAt(text, "the file ends within this record");
 }
 
-void ReadSpread(TextStream& text, RecordSink& sink) {
+void ReadSpread(TextWindow& text, RecordSink& sink) {
   RecordParser parser(text, sink, "record");
   const auto add = [&] {
     const std::string_view record = FirstValue(text);
@@ -144,7 +144,7 @@ void ReadSpread(TextStream& text, RecordSink& sink) {
 
 }  // namespace
 
-void ReadJson(TextStream& text, RecordSink& sink) {
+void ReadJson(TextWindow& text, RecordSink& sink) {
   const std::optional<char> first = SkipBlanks(text);
   if (first == '[' || (first == '{' && IsBlank(text.FirstLine().substr(1)))) return ReadSpread(text, sink);
   RecordParser parser(text, sink, "line");

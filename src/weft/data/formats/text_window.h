@@ -15,9 +15,9 @@ constexpr std::string_view kBlanks = " \t\n\v\f\r\x1a";  // The last is DOS's en
 inline bool IsBlank(std::string_view text) { return text.find_first_not_of(kBlanks) == std::string_view::npos; }
 
 // A window that moves over a text file, compressed or not.
-class TextStream {
+class TextWindow {
  public:
-  TextStream(const Path& path, std::string_view encoding, TextReader::Faults faults = TextReader::Faults::kThrow);
+  TextWindow(const Path& path, std::string_view encoding, TextReader::Faults faults = TextReader::Faults::kThrow);
 
   std::string_view window() const { return std::string_view(text_).substr(dropped_); }
   int64_t line() const { return line_; }  // Where the window starts.
@@ -46,6 +46,6 @@ class TextStream {
 };
 
 // Streams the lines that are not blank, each with its number.
-void ReadLines(TextStream& text, const std::function<void(std::string_view, int64_t)>& visit);
+void ReadLines(TextWindow& text, const std::function<void(std::string_view, int64_t)>& visit);
 
 }  // namespace weft

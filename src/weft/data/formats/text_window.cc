@@ -1,4 +1,4 @@
-#include "weft/data/formats/text_stream.h"
+#include "weft/data/formats/text_window.h"
 
 #include <algorithm>
 
@@ -8,10 +8,10 @@
 
 namespace weft {
 
-TextStream::TextStream(const Path& path, std::string_view encoding, TextReader::Faults faults)
+TextWindow::TextWindow(const Path& path, std::string_view encoding, TextReader::Faults faults)
     : bytes_(path), reader_(path, [this] { return bytes_.Take(TextReader::kBlockBytes); }, encoding, faults) {}
 
-bool TextStream::Widen() {
+bool TextWindow::Widen() {
   text_.erase(0, std::exchange(dropped_, 0));
   const int64_t before = std::ssize(text_);
   if (before > kMostRecordBytes) {
@@ -22,29 +22,29 @@ bool TextStream::Widen() {
   return std::ssize(text_) > before;
 }
 
-void TextStream::Drop(size_t bytes) {
+void TextWindow::Drop(size_t bytes) {
   const std::string_view dropped = window().substr(0, bytes);
   line_ += CountLineFeeds(dropped);
   dropped_ += dropped.size();
 }
 
-void TextStream::DropMark() {
+void TextWindow::DropMark() {
   while (!AtEnd() && window().starts_with(kByteOrderMark)) Drop(kByteOrderMark.size());
 }
 
-std::string_view TextStream::FirstLine() {
+std::string_view TextWindow::FirstLine() {
   size_t end = window().find('\n');
   while (end == std::string_view::npos && Widen()) end = window().find('\n');
   return window().substr(0, end);
 }
 
-void TextStream::RequireValid(std::string_view record) const {
+void TextWindow::RequireValid(std::string_view record) const {
   Require(record.find('\0') == std::string_view::npos,
           "invalid {}, or a NUL byte. Save the file as UTF-8, or name its encoding, as in text_encoding=cp1252",
           reader_.encoding());
 }
 
-void ReadLines(TextStream& text, const std::function<void(std::string_view, int64_t)>& visit) {
+void ReadLines(TextWindow& text, const std::function<void(std::string_view, int64_t)>& visit) {
   while (!text.AtEnd()) {
     text.DropMark();
     const std::string_view line = text.FirstLine();
