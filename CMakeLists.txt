@@ -51,7 +51,7 @@ weft_library(eval PUBLIC weft_pretrained weft_hardware weft_data weft_report PRI
 weft_library(train PUBLIC weft_inference weft_optim weft_data weft_report)
 weft_library(plan PUBLIC weft_train PRIVATE nlohmann_json::nlohmann_json)
 weft_library(check PUBLIC weft_train)
-weft_fuzzers(weft_pretrained weft_data weft_eval)
+weft_fuzzers(weft_inference weft_data weft_eval)
 weft_program(weft cli weft_plan weft_check weft_eval)
 target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 weft_benchmark(weft_matmul_bench bench/matmul.cc weft_runtime weft_report weft_highway)

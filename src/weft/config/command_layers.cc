@@ -14,7 +14,8 @@ Yaml ReadValue(std::string_view name, std::string_view text) {
   Require(name != "base_config", "it belongs in a YAML file; give the file as the first argument");
   Require(ScanUtf8(text).valid == text.size(), "the value is not valid UTF-8");
   const Key* key = FindKey(name);
-  return key != nullptr && key->rule.prose ? Yaml::Scalar(EscapeReferences(text)) : ParseValue(text);
+  const bool as_typed = key != nullptr && key->rule.prose && !(key->Default() == "[]" && text.starts_with('['));
+  return as_typed ? Yaml::Scalar(EscapeReferences(text)) : ParseValue(text);
 }
 
 std::string WhyNotASetting(const std::string& argument) {

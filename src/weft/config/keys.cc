@@ -90,7 +90,8 @@ bool Read(const Rule& rule, const Yaml& value, std::string& field) {
 bool Read(const Rule& rule, const Yaml& value, Strings& field) {
   field.clear();
   if (value.items.size() == 1 && value.items[0].kind == kList) return Read(rule, value.items[0], field);  // [[a, b]]
-  const bool alone = value.kind == kMap || (!value.IsNone() && !value.text.empty());
+  const bool alone =
+      value.kind == kMap || ((rule.prose ? value.kind == kScalar : !value.IsNone()) && !value.text.empty());
   for (const Yaml& item : alone ? std::span(&value, 1) : std::span(value.items)) {
     if (!Read(rule, item, field.emplace_back()) || field.back().empty()) return false;
   }
