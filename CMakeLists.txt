@@ -37,7 +37,7 @@ weft_test_libraries(models weft_runtime)
 weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc
              PkgConfig::xxhash)
 weft_library(data PUBLIC weft_tokenizer PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson PkgConfig::xxhash
-             PkgConfig::zlib PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c)
+             PkgConfig::zlib PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c weft_cluster)
 weft_test_libraries(data PkgConfig::zlib PkgConfig::zstd Crc32c::crc32c)
 weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c
              PkgConfig::zstd)

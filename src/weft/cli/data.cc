@@ -6,29 +6,59 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/text_arguments.h"
 #include "weft/data/encode_corpus.h"
+#include "weft/data/inspect.h"
 #include "weft/data/shards.h"
+#include "weft/hardware/open.h"
+#include "weft/train/global_batch.h"
+#include "weft/train/inputs.h"
 
 namespace weft {
 namespace {
 
 constexpr std::string_view kUsage =
     "weft data tokenize [CONFIG.yml] [FILE...] tokenizer_path=TOKENIZER -o PREFIX [--shard-tokens N]";
+constexpr std::string_view kInspectUsage =
+    "weft data inspect [CONFIG.yml] [FILE...] [KEY=VALUE...] [--rows N] [--json]";
 
 // Takes the option out of `args`.
-int32_t ShardTokens(Strings& args) {
-  const auto option = std::ranges::find(args, "--shard-tokens");
-  if (option == args.end()) return 100'000'000;
+int32_t TakeCount(Strings& args, std::string_view name, int32_t usual, int32_t least, int32_t most) {
+  const auto option = std::ranges::find(args, name);
+  if (option == args.end()) return usual;
   const std::string text = option + 1 == args.end() ? "" : option[1];
   int32_t count = 0;
   const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), count);
-  Require<UsageError>(fault == std::errc() && end == text.data() + text.size() && count > 0,
-                      "--shard-tokens needs a whole number from 1 to {}", INT32_MAX);
+  Require<UsageError>(fault == std::errc() && end == text.data() + text.size() && count >= least && count <= most,
+                      "{} needs a whole number from {} to {}", name, least, most);
   args.erase(option, option + 2);
   return count;
 }
 
+void InspectData(Strings args) {
+  const int32_t rows = TakeCount(args, "--rows", 2, 0, 10'000);
+  const bool json = std::erase(args, "--json") > 0;
+  auto [config, output] = ReadTextArguments("train", args, kInspectUsage);
+  Require<UsageError>(output.empty(), "there is nothing to write with -o. Usage: {}", kInspectUsage);
+  Require<UsageError>(config.dataset_type != "synthetic", "dataset_type=synthetic is random ids, with nothing to inspect");
+  RequireData(config);
+  std::unique_ptr<Pretrained> start;
+  for (const std::string& path : {config.load_parameters_path, config.load_full_state_path}) {
+    if (!path.empty()) AdoptModel(config, (start = Pretrained::Open(path))->config());
+  }
+  const Inputs inputs = PreviewInputs(config, start.get(), *OpenBackend(config));
+  Batch first = MakeBatch(std::max(rows, 1), config.max_target_length);
+  inputs.train->Next(first);
+  const DataReport report{.data = *inputs.rows,
+                          .tokenizer = inputs.tokenizer,
+                          .sample = first,
+                          .sample_rows = rows,
+                          .rows_per_step = config.StepRows(),
+                          .steps_per_epoch = StepsFor(config, config.StepRows(), inputs.rows->RowsIn(1)),
+                          .steps = config.TotalSteps()};
+  std::cout << (json ? report.Json() : report.Text());
+}
+
 void Tokenize(Strings args) {
-  const int32_t shard_tokens = ShardTokens(args);
+  const int32_t shard_tokens = TakeCount(args, "--shard-tokens", 100'000'000, 1, INT32_MAX);
   const TextArguments arguments = ReadTextArguments("data", args, kUsage);
   const Config& config = arguments.config;
   Require<UsageError>(!config.train_files.empty() && !config.tokenizer_path.empty() && !arguments.output.empty(),
@@ -60,10 +90,11 @@ void Tokenize(Strings args) {
     shard.push_back(id);
   };
   bool in_document = false;
-  EncodeCorpus(corpus, tokenizer, 0, [&](std::span<const int32_t> ids, bool ends_document) {
+  EncodeCorpus(corpus, &tokenizer, tokenizer.size(), [&](const Encoded& part) {
+    const std::span<const int32_t> ids = part.ids;
     if (!in_document && !ids.empty() && ids[0] != *start) append(*start);
     for (const int32_t id : ids) append(id);
-    in_document = (in_document || !ids.empty()) && !ends_document;
+    in_document = (in_document || !ids.empty()) && !part.ends_document;
   });
   write();
   std::cout << fmt::format("Wrote {}{}: {} tokens. Each document starts with the token {}\n", name(0),
@@ -73,8 +104,9 @@ void Tokenize(Strings args) {
 }  // namespace
 
 int DataCommand(std::span<const std::string> args) {
-  Require<UsageError>(!args.empty() && args[0] == "tokenize", "usage: {}", kUsage);
-  Tokenize({args.begin() + 1, args.end()});
+  Require<UsageError>(!args.empty() && (args[0] == "inspect" || args[0] == "tokenize"), "usage: {}\n   or: {}",
+                      kInspectUsage, kUsage);
+  (args[0] == "inspect" ? InspectData : Tokenize)({args.begin() + 1, args.end()});
   return 0;
 }
 

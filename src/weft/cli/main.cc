@@ -117,11 +117,14 @@ constexpr Command kCommands[] = {
                  "  weft config my.yml steps=100 > resolved.yml\n"},
     {.name = "data",
      .run = DataCommand,
-     .summary = "Tokenize text into .bin shards, in the format of llm.c.",
-     .usage = "  weft data tokenize [CONFIG.yml] [FILE ...] [KEY=VALUE ...] -o PREFIX [--shard-tokens N]\n"
+     .summary = "Show the data as training will see it, or tokenize text into .bin shards.",
+     .usage = "  weft data inspect [CONFIG.yml] [FILE ...] [KEY=VALUE ...] [--rows N] [--json]\n"
+              "  It takes the arguments of weft train, and decodes the first N rows, or else 2.\n\n"
+              "  weft data tokenize [CONFIG.yml] [FILE ...] [KEY=VALUE ...] -o PREFIX [--shard-tokens N]\n"
               "  It reads the keys tokenizer_path, train_files, train_data_columns and text_encoding.\n"
               "  It writes PREFIX_000000.bin and so on, each of N tokens, or else of 100 million.\n",
-     .examples = "  weft data tokenize books/*.txt tokenizer_path=hf://openai-community/gpt2 -o shards/train\n",
+     .examples = "  weft data inspect my.yml 'train_files=web/*.parquet,0.8;books/,0.2'\n"
+                 "  weft data tokenize books/*.txt tokenizer_path=hf://openai-community/gpt2 -o shards/train\n",
      .takes_config = false},
     {.name = "tokenizer",
      .run = TokenizerCommand,

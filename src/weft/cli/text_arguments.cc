@@ -22,6 +22,7 @@ TextArguments ReadTextArguments(std::string_view command, std::span<const std::s
     }
   }
   Config config = LoadConfig(command, settings);
+  if (!files.empty()) config.dataset_type = "text";
   config.train_files.insert(config.train_files.end(), files.begin(), files.end());
   return {config, output};
 }

@@ -3,17 +3,61 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string>
+#include <vector>
 
+#include "weft/base/thread_pool.h"
 #include "weft/data/corpus.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 
 // The next ids of a document, which may be none.
-using VisitIds = std::function<void(std::span<const int32_t> ids, bool ends_document)>;
+struct Encoded {
+  std::span<const int32_t> ids;
+  bool ends_document;
+  bool was_text;
+};
+using VisitIds = std::function<void(const Encoded&)>;
 
 // Tokenizes on all cores and in bounded memory, and gives each document, in order, the ids that Encode gives it whole.
-// Unless `vocab_size` is 0, a token past it is an error.
-void EncodeCorpus(const Corpus& corpus, const Tokenizer& tokenizer, int64_t vocab_size, const VisitIds& visit);
+// Passages that are ids already pass through.
+class Encoder {
+ public:
+  // Without a tokenizer, text is an error. Unless `vocab_size` is 0, so is a token past it.
+  Encoder(const Tokenizer* tokenizer, int64_t vocab_size, VisitIds visit)
+      : tokenizer_(tokenizer), vocab_size_(vocab_size), visit_(std::move(visit)) {}
+
+  void Add(Passage passage);
+
+  // Visits every document that has ended.
+  void Flush();
+
+ private:
+  // What can be encoded by itself.
+  struct Job {
+    std::string text;
+    Passage source;  // Without its content.
+    Place place;
+    std::vector<int32_t> ids;
+    bool is_text;
+    std::string fault;
+  };
+
+  void Queue(Job job);
+  void Encode(Job& job) const;
+
+  const Tokenizer* tokenizer_;
+  int64_t vocab_size_;
+  VisitIds visit_;
+  ThreadPool pool_;
+  std::string uncut_;
+  Place place_ = Place::kStart;  // Of `uncut_` in its document.
+  size_t retry_at_ = 0;
+  std::vector<Job> wave_;  // Enough to keep every core busy.
+  int64_t wave_bytes_ = 0;
+};
+
+void EncodeCorpus(const Corpus& corpus, const Tokenizer* tokenizer, int64_t vocab_size, const VisitIds& visit);
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #include "weft/data/packer.h"
 
+#include <algorithm>
+
 namespace weft {
 namespace {
 
@@ -7,19 +9,27 @@ constexpr size_t kMostRowsHeld = 4096;
 
 }  // namespace
 
+// Its place in `rows_`, which is past the end if a new one is needed.
+int64_t Packer::FindRow(int64_t length) const {
+  const auto fullest = open_.lower_bound({packing_ == Packing::kConcat ? 1 : length, 0});
+  if (fullest == open_.end()) return std::ssize(rows_);
+  if (packing_ != Packing::kFirstFit) return fullest->second - emitted_;
+  return std::ranges::find_if(rows_, [&](const OpenRow& row) { return row.room >= length; }) - rows_.begin();
+}
+
 void Packer::Add(Segment piece) {
-  int64_t number = emitted_ + std::ssize(rows_);
-  if (const auto fit = open_.lower_bound({piece.length, 0}); fit != open_.end()) {
-    number = fit->second;
-    open_.erase(fit);
-  } else {
-    rows_.push_back({{}, length_});
+  while (piece.length > 0) {
+    const int64_t place = FindRow(piece.length);
+    if (place == std::ssize(rows_)) rows_.push_back({{}, length_});
+    OpenRow& row = rows_[place];
+    open_.erase({row.room, emitted_ + place});
+    const int64_t taken = std::min(piece.length, row.room);
+    row.pieces.push_back({piece.first, taken});
+    piece = {piece.first + taken, piece.length - taken};
+    row.room = std::ssize(row.pieces) == max_segments_ ? 0 : row.room - taken;
+    if (row.room > 0) open_.emplace(row.room, emitted_ + place);
+    while (!rows_.empty() && (rows_.front().room == 0 || rows_.size() > kMostRowsHeld)) EmitOldest();
   }
-  Row& row = rows_[number - emitted_];
-  row.pieces.push_back(piece);
-  row.room = std::ssize(row.pieces) == max_segments_ ? 0 : row.room - piece.length;
-  if (row.room > 0) open_.emplace(row.room, number);
-  while (!rows_.empty() && (rows_.front().room == 0 || rows_.size() > kMostRowsHeld)) EmitOldest();
 }
 
 void Packer::Finish() {

@@ -1,10 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "weft/base/thread_pool.h"
 #include "weft/data/batch.h"
+#include "weft/data/mixture.h"
+#include "weft/data/rows.h"
 
 namespace weft {
 
@@ -15,23 +20,39 @@ struct RowOptions {
   int64_t epochs = 1;  // 0 is for ever.
 };
 
-// Batches from rows that can be read in any order. A batch may have any number of them, and runs on from one epoch into
-// the next.
-class RowBatches : public BatchSource {
+struct RowSource {
+  std::shared_ptr<const Rows> rows;
+  double weight = 1;  // Its share of the rows.
+  std::string name;
+};
+
+// Batches from one source of rows, or from a mixture. A batch may have any number of rows, and runs on from one epoch
+// into the next. What a row holds follows from its number alone, so that number is all the state.
+class RowBatches final : public BatchSource {
  public:
-  explicit RowBatches(RowOptions options) : options_(options) {}
+  RowBatches(std::vector<RowSource> sources, RowOptions options);
 
-  virtual int64_t rows_per_epoch() const = 0;
+  const std::vector<RowSource>& sources() const { return sources_; }
+  const Mixture& mixture() const { return mixture_; }
 
-  bool Next(Batch& batch) final;
-  std::string Position() const final;
-  void Seek(std::string_view position) final;
+  // The rows before any source would begin one more pass than `epochs`.
+  int64_t RowsIn(int64_t epochs) const;
+
+  // Of the sources' tokens.
+  std::string Fingerprint() const;
+
+  bool Next(Batch& batch) override;
+  std::string Position() const override;
+  void Seek(std::string_view position) override;
 
  private:
-  // Writes a row over zeros in the batch, from the element `at` on.
-  virtual void ReadRow(int64_t row, const Batch& batch, int64_t at) const = 0;
+  void ReadRow(int64_t number, const Batch& batch, int64_t place) const;
 
+  std::vector<RowSource> sources_;
   RowOptions options_;
+  Mixture mixture_;
+  int64_t rows_per_epoch_, end_;
+  ThreadPool readers_;
   int64_t next_row_ = 0;  // Counted over all epochs.
 };
 

@@ -1,5 +1,6 @@
 #include "weft/data/shards.h"
 
+#include <strings.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -8,15 +9,19 @@
 #include <cstring>
 #include <memory>
 #include <set>
+#include <utility>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/data/cache_entry.h"
 #include "weft/data/glob.h"
 
 namespace weft {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
+
+constexpr uint32_t kMostIds = 1 << 24;
 
 struct Format {
   int32_t magic, version;
@@ -41,12 +46,76 @@ const Format* FormatOf(const Header& header) {
   return format == kFormats.end() ? nullptr : format;
 }
 
+bool IsNpy(const Path& file) { return strcasecmp(file.extension().c_str(), ".npy") == 0; }
+
+TokenLayout LayoutOf(const File& file, int64_t raw_token_bytes) {
+  const std::string name = file.path().string();
+  const Header header = HeaderOf(file);
+  std::optional<TokenLayout> layout;
+  if (const Format* format = IsNpy(file.path()) ? nullptr : FormatOf(header)) {
+    Require(header.version == format->version, "{} is a shard of version {}, and Weft reads {}. Make it again", name,
+            header.version, format->version);
+    layout = {kHeaderBytes, format->token_bytes, header.tokens};
+  } else {
+    layout = ReadNpyHeader(file);
+  }
+  const int64_t size = file.size();
+  if (!layout) {
+    Require(size % raw_token_bytes == 0,
+            "{} has no header, and its {} bytes are no whole number of tokens of {} bits. Check npy_dtype", name, size,
+            8 * raw_token_bytes);
+    return {0, raw_token_bytes, size / raw_token_bytes};
+  }
+  Require(layout->tokens >= 0 && layout->tokens <= size && size == layout->offset + layout->tokens * layout->token_bytes,
+          "{} has {} bytes, which is not a header and the {} tokens that it counts. Copy or make it again", name, size,
+          layout->tokens);
+  return *layout;
+}
+
+// What no int32 holds becomes -1.
+template <class Stored>
+void ReadAs(const File& file, int64_t offset, std::span<int32_t> into) {
+  thread_local std::vector<Stored> stored;
+  stored.resize(into.size());
+  const auto bytes = std::as_writable_bytes(std::span(stored));
+  Require(file.ReadAt(offset, bytes) == std::ssize(bytes), "{} was cut short while in use", file.path().native());
+  std::ranges::transform(stored, into.begin(),
+                         [](Stored id) { return std::in_range<int32_t>(id) ? static_cast<int32_t>(id) : -1; });
+}
+
+void ReadTokens(const File& file, const TokenLayout& layout, int64_t first, std::span<int32_t> into) {
+  auto* read = ReadAs<uint64_t>;
+  if (layout.token_bytes == 4) read = ReadAs<int32_t>;
+  if (layout.token_bytes == 2) read = layout.is_signed ? ReadAs<int16_t> : ReadAs<uint16_t>;
+  if (layout.token_bytes == 1) read = layout.is_signed ? ReadAs<int8_t> : ReadAs<uint8_t>;
+  read(file, layout.offset + first * layout.token_bytes, into);
+}
+
 }  // namespace
 
 bool IsShard(const Path& file) {
-  std::error_code ignored;
-  return file.extension() == ".bin" && is_regular_file(file, ignored) &&
-         FormatOf(HeaderOf(File(file, File::Mode::kRead))) != nullptr;
+  if ((!IsNpy(file) && file.extension() != ".bin") || !Inspect(file).is_file()) return false;
+  return IsNpy(file) || FormatOf(HeaderOf(File(file, File::Mode::kRead))) != nullptr;
+}
+
+std::vector<Path> FindShards(const std::vector<std::string>& patterns) {
+  std::vector<Path> shards;
+  std::string other;
+  std::set<Path> seen;
+  for (const std::string& pattern : patterns) {
+    const std::vector<Path> matches = Glob(pattern);
+    if (matches.empty()) other = pattern + " matches no files";
+    for (const Path& path : matches) {
+      if (!IsShard(path)) {
+        other = path.string() + " is not a shard of tokens";
+      } else if (seen.insert(IsUrl(path) ? path : canonical(path)).second) {
+        shards.push_back(path);
+      }
+    }
+  }
+  if (shards.empty() || other.empty()) return shards;
+  Fail("{}, and is named beside shards such as {}. Name only shards, or only text, or give each a weight", other,
+       shards[0].string());
 }
 
 void WriteShard(const Path& file, std::span<const int32_t> tokens, int64_t vocab_size) {
@@ -60,44 +129,23 @@ void WriteShard(const Path& file, std::span<const int32_t> tokens, int64_t vocab
   WriteFile(file, bytes);
 }
 
-Shards::Shards(const std::vector<std::string>& patterns) {
-  std::string other;
-  std::set<Path> seen;
-  for (const std::string& pattern : patterns) {
-    const std::vector<Path> matches = Glob(pattern);
-    if (matches.empty()) other = pattern + " matches no files";
-    for (const Path& path : matches) {
-      if (!IsShard(path)) {
-        other = path.string() + " is not a shard of tokens";
-      } else if (seen.insert(canonical(path)).second) {
-        const File file(path, File::Mode::kRead);
-        const Header header = HeaderOf(file);
-        const Format& format = *FormatOf(header);
-        Require(header.version == format.version, "{} is a shard of version {}, and Weft reads {}. Make it again",
-                path.string(), header.version, format.version);
-        Require(header.tokens >= 0 && file.size() == kHeaderBytes + header.tokens * format.token_bytes,
-                "{} has {} bytes, which is not a header and the {} tokens that it counts. Copy or make it again",
-                path.string(), file.size(), header.tokens);
-        shards_.push_back({path, format.token_bytes, tokens(), tokens() + header.tokens});
-      }
-    }
+Shards::Shards(const std::vector<Path>& files, int64_t raw_token_bytes) : raw_token_bytes_(raw_token_bytes) {
+  for (const Path& path : files) {
+    auto file = std::make_shared<File>(path, File::Mode::kRead);
+    const TokenLayout layout = LayoutOf(*file, raw_token_bytes);
+    if (!IsUrl(path)) file = nullptr;  // There may be more shards than a process may keep open.
+    shards_.push_back({path, layout, tokens(), tokens() + layout.tokens, file});
   }
-  if (shards_.empty()) return;
-  Require(other.empty(), "{}, and is named beside shards such as {}. Name only shards, or only text", other,
-          shards_[0].path.string());
-  Require(tokens() > 1, "there is nothing to predict in {}. Name shards with more tokens", shards_[0].path.string());
+  Require(tokens() > 1, "there is nothing to predict in {}. Name shards with more tokens", files.at(0).string());
 }
 
-// A file is opened for each read, as there may be more shards than a process may keep open.
 void Shards::Read(int64_t first, std::span<int32_t> into) const {
   for (auto shard = std::ranges::upper_bound(shards_, first, {}, &Shard::end); !into.empty(); ++shard) {
     const std::span part = into.first(std::min(std::ssize(into), shard->end - first));
-    std::vector<uint16_t> narrow(shard->token_bytes == 2 ? part.size() : 0);
-    const auto bytes = narrow.empty() ? std::as_writable_bytes(part) : std::as_writable_bytes(std::span(narrow));
-    const int64_t offset = kHeaderBytes + (first - shard->first) * shard->token_bytes;
-    Require(File(shard->path, File::Mode::kRead).ReadAt(offset, bytes) == std::ssize(bytes),
-            "{} was cut short while in use", shard->path.native());
-    std::ranges::copy(narrow, part.begin());
+    if (part.empty()) continue;
+    std::optional<File> opened;
+    const File& file = shard->file ? *shard->file : opened.emplace(shard->path, File::Mode::kRead);
+    ReadTokens(file, shard->layout, first - shard->first, part);
     first += std::ssize(part);
     into = into.subspan(part.size());
   }
@@ -107,7 +155,7 @@ Shards::Survey Shards::ReadAll(int64_t mark) const {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
   XXH3_64bits_reset(hash.get());
   Survey survey;
-  std::vector<int32_t> block(1 << 16);
+  std::vector<int32_t> block(std::min<int64_t>(tokens(), 1 << 20));
   for (const Shard& shard : shards_) {
     ShowStatus(fmt::format("Checking the shards: {}%", 100 * shard.first / tokens()));
     for (int64_t at = shard.first; at < shard.end; at += std::ssize(block)) {
@@ -118,13 +166,22 @@ Shards::Survey Shards::ReadAll(int64_t mark) const {
       uint32_t highest = 0;
       for (const int32_t id : ids) highest = std::max(highest, static_cast<uint32_t>(id));
       if (highest < survey.vocab_size) continue;
+      Require(highest < kMostIds, "{} has a token that is negative, or past {}. {}", shard.path.string(), kMostIds,
+              shard.layout.offset == 0 ? "It has no header, so check npy_dtype" : "Make it again");
       survey.vocab_size = int64_t{highest} + 1;
-      survey.needs_it = shard.path;
+      survey.needs_it = &shard - shards_.data();
     }
   }
   ShowStatus("");
-  survey.fingerprint = fmt::format("{:016x}", XXH3_64bits_digest(hash.get()));
+  survey.fingerprint = XXH3_64bits_digest(hash.get());
   return survey;
+}
+
+Shards::Survey Shards::ReadAll(int64_t mark, const Path& cache) const {
+  std::string recipe = fmt::format("{} {} ", mark, raw_token_bytes_);
+  for (const Shard& shard : shards_) recipe += Identify(Inspect(shard.path));
+  const auto fill = [&](CacheEntry& entry) { entry.Note(ReadAll(mark)); };
+  return CacheEntry::Get(cache / CacheEntry::Name("shards", recipe), fill)->notes<Survey>();
 }
 
 }  // namespace weft

@@ -58,6 +58,12 @@ int64_t RowsAt(const Config& c, int64_t full, int64_t step) {
   return full;
 }
 
+int64_t StepsFor(const Config& config, int64_t full, int64_t rows) {
+  int64_t steps = 0;
+  while (rows > 0 && RowsAt(config, full, steps) < full) rows -= RowsAt(config, full, steps++);
+  return steps + (rows + full - 1) / full;
+}
+
 bool ReadRows(BatchSource& source, int64_t rows, Batch& batch) {
   batch.total_rows = rows;
   if (!source.Next(batch)) return false;

@@ -13,6 +13,9 @@ void KeepGlobalBatch(Config& config, int64_t rows);
 // The rows that step number `step` trains on: `full`, once the batch has ramped up.
 int64_t RowsAt(const Config& config, int64_t full, int64_t step);
 
+// The steps that it takes to train on that many `rows`.
+int64_t StepsFor(const Config& config, int64_t full, int64_t rows);
+
 // Reads the next `rows` of the data, and leaves the rest of the batch unscored. False if the data has run out.
 bool ReadRows(BatchSource& source, int64_t rows, Batch& batch);
 

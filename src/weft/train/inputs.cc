@@ -9,11 +9,13 @@
 #include "weft/base/log.h"
 #include "weft/base/random.h"
 #include "weft/cluster/agree.h"
-#include "weft/data/shard_batches.h"
+#include "weft/config/data_keys.h"
+#include "weft/data/inspect.h"
+#include "weft/data/read_ahead.h"
 #include "weft/data/synthetic.h"
-#include "weft/data/text_batches.h"
-#include "weft/data/train_tokenizer.h"
+#include "weft/train/dataset.h"
 #include "weft/train/fit.h"
+#include "weft/train/global_batch.h"
 
 namespace weft {
 namespace {
@@ -48,34 +50,18 @@ class Choices {
   std::vector<std::string> keys_;
 };
 
-// What train_files or eval_files names: shards, or else text. Only the first process reads them through.
-struct Files {
-  Files(const Config& config, const Strings& patterns, const Strings& columns) : shards(patterns) {
-    if (!cluster::IsFirst() || patterns.empty()) return;
-    if (shards.files() > 0) {
-      survey = shards.ReadAll(config.document_start_token);
-    } else {
-      corpus =
-          Corpus({patterns, columns[0], config.text_encoding, config.base_output_directory, config.max_bad_records});
-    }
-  }
-
-  Shards shards;
-  Shards::Survey survey;
-  std::optional<Corpus> corpus;
-};
-
-// For data that needs none.
 std::optional<Tokenizer> GivenTokenizer(const Config& config, const Pretrained* start) {
   if (config.tokenizer_path.empty()) return start != nullptr ? start->LoadTokenizer() : std::nullopt;
   return start != nullptr ? TokenizerFor(config, *start) : Tokenizer::Load(config.tokenizer_path);
 }
 
-Tokenizer ChooseTokenizer(const Config& config, const Corpus& corpus, const Pretrained* start) {
-  if (start != nullptr) return TokenizerFor(config, *start);
-  if (!config.tokenizer_path.empty()) return Tokenizer::Load(config.tokenizer_path);
-  Tokenizer tokenizer = TrainTokenizer(corpus, config.vocab_size);
-  Log("Trained a tokenizer of {} tokens on train_files; each checkpoint keeps it", tokenizer.size());
+std::optional<Tokenizer> ChooseTokenizer(const Config& config, const Dataset& data, const Pretrained* start) {
+  if (!cluster::IsFirst()) return std::nullopt;
+  std::optional<Tokenizer> given = GivenTokenizer(config, start);
+  if (given || !data.NeedsTokenizer()) return given;
+  if (start != nullptr) return TokenizerFor(config, *start);  // It says what is missing.
+  Tokenizer tokenizer = data.TrainTokenizer();
+  Log("Trained a tokenizer of {} tokens on {}; each checkpoint keeps it", tokenizer.size(), TrainDataKey(config));
   return tokenizer;
 }
 
@@ -85,103 +71,51 @@ int64_t UsualLength(const Config& config, const Pretrained* start) {
   return start != nullptr ? std::min<int64_t>(start->config().max_target_length, 2048) : by_width;
 }
 
-struct Rows {
-  std::unique_ptr<RowBatches> batches;
-  std::string fingerprint;
-  std::string description;
-};
-
-// Only the first process has the corpus and the tokenizer. The others read their rows from its tokens.
-Rows Tokenize(const std::optional<Corpus>& corpus, const std::optional<Tokenizer>& tokenizer,
-              const TextOptions& options) {
-  Require<UsageError>(!corpus || tokenizer, "eval_files is text, so set tokenizer_path to the shards' tokenizer");
-  auto text = corpus && tokenizer ? std::make_unique<TextBatches>(*corpus, *tokenizer, options)
-                                  : std::make_unique<TextBatches>(cluster::Broadcast(""), options);
-  if (corpus) cluster::Broadcast(text->Share());
-  const int64_t rows = text->rows_per_epoch();
-  Rows result{nullptr, text->Fingerprint(),
-              fmt::format("{} documents, {} tokens, in {} rows of {} that are {}% full", text->documents(),
-                          text->tokens(), rows, options.length, 100 * text->targets() / (rows * options.length))};
-  result.batches = std::move(text);
-  return result;
-}
-
-Rows OpenRows(const Config& config, const Files& files, const std::optional<Tokenizer>& tokenizer,
-              const TextOptions& options) {
-  if (files.shards.files() == 0) return Tokenize(files.corpus, tokenizer, options);
-  const Shards::Survey& survey = files.survey;
-  Require(survey.vocab_size <= config.vocab_size, "{} has the token {}, which is past vocab_size={}. Raise that",
-          survey.needs_it.string(), survey.vocab_size - 1, config.vocab_size);
-  auto batches = std::make_unique<ShardBatches>(files.shards, config.document_start_token, options.rows());
-  const int64_t rows = batches->rows_per_epoch();
-  return {std::move(batches), cluster::Broadcast(survey.fingerprint),
-          fmt::format("{} tokens in {} shard{}, in {} rows of {}", files.shards.tokens(), files.shards.files(),
-                      files.shards.files() == 1 ? "" : "s", rows, options.length)};
-}
-
-void CheckKeysSuit(const Config& config, const Files& train) {
-  const bool shards = train.shards.files() > 0;
-  Require<UsageError>(!shards || (config.packing && config.max_segments_per_seq == -1),
-                      "packing and max_segments_per_seq would have no effect on shards, which fill every row. "
-                      "document_start_token keeps their documents apart");
-  Require<UsageError>(config.document_start_token < 0 || train.survey.marks > 0 || !cluster::IsFirst(),
-                      "document_start_token={} would have no effect, as train_files {}", config.document_start_token,
-                      shards ? "never has that token" : "is text, whose documents are kept apart anyway");
-}
-
-Inputs OpenFiles(Config& config, const RunFolder& folder, const Pretrained* start, Backend& backend) {
-  const Files files(config, config.train_files, config.train_data_columns);
-  const Files eval_files(config, config.eval_files, config.eval_data_columns);
-  CheckKeysSuit(config, files);
-  std::optional<Tokenizer> tokenizer;
-  if (cluster::IsFirst()) {
-    tokenizer = files.corpus ? ChooseTokenizer(config, *files.corpus, start) : GivenTokenizer(config, start);
+// `run` is null if nothing is to be trained.
+Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, Backend& backend) {
+  const bool resumed = run != nullptr && run->resumed() != nullptr;
+  Dataset train(config, DataUse::kTraining);
+  std::optional<Dataset> eval;
+  if (!EvalDataKey(config).empty() && (config.eval_interval > 0 || !config.IsSet("eval_interval"))) {
+    eval.emplace(config, DataUse::kEvaluation);
   }
+  Inputs inputs{.tokenizer = ChooseTokenizer(config, train, start), .fingerprints = SettingsFiles(config)};
 
+  const int64_t offered = inputs.tokenizer ? inputs.tokenizer->size() : 0;
+  const int64_t limit = start != nullptr || config.IsSet("vocab_size") ? config.vocab_size : offered;
+  int64_t needed = std::max(offered, train.Read(inputs.tokenizer, limit));
+  if (eval) needed = std::max(needed, eval->Read(inputs.tokenizer, limit));
   Choices choices(config);
-  const int64_t needed = std::max(files.survey.vocab_size, eval_files.survey.vocab_size);
-  if (start == nullptr) choices.Offer("vocab_size", cluster::Highest(tokenizer ? tokenizer->size() : needed));
-  if (folder.resumed() == nullptr) {
-    choices.Offer("max_target_length", UsualLength(config, start));
+  if (start == nullptr) choices.Offer("vocab_size", cluster::Highest(needed));
+  if (!resumed) {
+    const int64_t fixed = cluster::Highest(train.FixedLength());
+    choices.Offer("max_target_length", fixed > 0 ? fixed : UsualLength(config, start));
     choices.Offer("per_device_batch_size", std::max<int64_t>(kTokensPerBatch / config.max_target_length, 1));
     FitBatch(config, backend);
   }
 
   const bool counts_epochs = !config.IsSet("steps") && !config.IsSet("learning_rate_schedule_steps");
-  TextOptions options{.length = config.max_target_length,
-                      .packing = config.packing,
-                      .max_segments = config.max_segments_per_seq,
-                      .shuffle = config.enable_data_shuffling,
-                      .seed = static_cast<uint64_t>(config.data_shuffle_seed),
-                      .epochs = counts_epochs || config.IsSet("num_epoch") ? config.num_epoch : 0,
-                      .add_bos = config.add_bos,
-                      .add_eos = config.add_eos,
-                      .vocab_size = config.vocab_size,
-                      .scratch_folder = folder.scratch(),
-                      .shared = cluster::Size() > 1};
-  Rows train = OpenRows(config, files, tokenizer, options);
-  Inputs inputs{.tokenizer = tokenizer, .fingerprints = SettingsFiles(config)};
-  inputs.fingerprints["train_files"] = train.fingerprint;
-  folder.RequireSameInputs(inputs.fingerprints);
+  const auto batches = train.Batches(counts_epochs || config.IsSet("num_epoch") ? config.num_epoch : 0);
+  inputs.fingerprints["train_files"] = batches->Fingerprint();
+  if (batches->sources().size() > 1) inputs.fingerprints["the mixture's weights"] = batches->mixture().Fingerprint();
+  if (run != nullptr) run->RequireSameInputs(inputs.fingerprints);
 
-  const int64_t rows = train.batches->rows_per_epoch();
-  if (folder.resumed() == nullptr && !config.IsSet("per_device_batch_size")) {
+  const int64_t rows = batches->RowsIn(1);
+  if (!resumed && !config.IsSet("per_device_batch_size")) {
     // A few pages of text should still make several steps.
     config.Choose("per_device_batch_size",
                   std::to_string(std::clamp<int64_t>(rows / 8 / config.device_count, 1,
                                                      config.BatchRows() / config.device_count)));
   }
-  const int64_t rows_per_step = folder.StepRows(config);
-  const int64_t steps_of_data = (rows * config.num_epoch + rows_per_step - 1) / rows_per_step;
+  const int64_t rows_per_step = run != nullptr ? run->StepRows(config) : config.StepRows();
+  const int64_t steps_of_data = StepsFor(config, rows_per_step, batches->RowsIn(config.num_epoch));
   choices.Offer("steps", counts_epochs ? steps_of_data : config.ScheduleSteps());
-  if (!config.eval_files.empty()) {
+  if (eval) {
     choices.Offer("eval_interval", std::max<int64_t>(config.TotalSteps() / 10, 1));
-    options.shuffle = false;
-    options.epochs = 1;
-    if (config.eval_interval > 0) inputs.eval = OpenRows(config, eval_files, tokenizer, options).batches;
+    inputs.eval = std::make_unique<ReadAhead>(eval->Batches(1));
   }
 
-  Log("Data: {}", train.description);
+  for (const std::string& line : SummarizeData(*batches, config.max_target_length)) Log("Data: {}", line);
   choices.Report();
   if (config.IsSet("num_epoch") && config.TotalSteps() > steps_of_data) {
     Log("warning: num_epoch={} lasts {} steps, so the run will end before steps={}. Unset num_epoch to repeat the data",
@@ -190,14 +124,33 @@ Inputs OpenFiles(Config& config, const RunFolder& folder, const Pretrained* star
     const double passes = static_cast<double>(config.TotalSteps() * rows_per_step) / static_cast<double>(rows);
     Log("{} steps {} the data {:.2f} times (epochs)", config.TotalSteps(), passes > 1 ? "repeat" : "read", passes);
   }
-  inputs.train = std::move(train.batches);
+  inputs.rows = batches;
+  inputs.train = std::make_unique<ReadAhead>(batches);
   return inputs;
 }
 
 }  // namespace
 
+void RequireData(const Config& config) {
+  const std::map<std::string, std::string> keys{{"hf", "hf_path"},
+                                                {"grain", "grain_train_files"},
+                                                {"c4_mlperf", "dataset_path"},
+                                                {"olmo_grain", "olmo_index_path"}};
+  if (config.dataset_type == "synthetic" || !TrainDataKey(config).empty()) return;
+  if (keys.contains(config.dataset_type)) {
+    Fail<UsageError>("there is nothing to train on: dataset_type={} needs {}", config.dataset_type,
+                     keys.at(config.dataset_type));
+  }
+  Fail<UsageError>(
+      "there is nothing to train on. Set train_files to files, folders or globs of text, or set dataset_type=synthetic");
+}
+
+Inputs PreviewInputs(Config& config, const Pretrained* start, Backend& backend) {
+  return OpenFiles(config, nullptr, start, backend);
+}
+
 Inputs OpenInputs(Config& config, const RunFolder& folder, const Pretrained* start, Backend& backend) {
-  if (config.dataset_type != "synthetic") return OpenFiles(config, folder, start, backend);
+  if (config.dataset_type != "synthetic") return OpenFiles(config, &folder, start, backend);
   const auto batches = [&] {
     return std::make_unique<SyntheticBatches>(config.vocab_size, config.packing ? config.max_segments_per_seq : 1);
   };

@@ -24,9 +24,7 @@ std::unique_ptr<Pretrained> OpenEverywhere(const Config& config) {
 }  // namespace
 
 int Train(Config config) {
-  Require<UsageError>(config.dataset_type == "synthetic" || !config.train_files.empty(),
-                      "there is nothing to train on. Set train_files to files, folders or globs of text, or set "
-                      "dataset_type=synthetic");
+  RequireData(config);
   RequireFirstsConfig(config);
   RunFolder folder(config);
 

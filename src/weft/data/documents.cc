@@ -1,0 +1,155 @@
+#include "weft/data/documents.h"
+
+#include <xxhash.h>
+
+#include "weft/base/log.h"
+#include "weft/base/memory.h"
+#include "weft/data/encode_corpus.h"
+
+namespace weft {
+namespace {
+
+std::string Recipe(const Corpus& corpus, const TokenizeOptions& options) {
+  const CorpusOptions& read = corpus.options();
+  std::string recipe = fmt::format("{:?} {:?} {} {}", read.column, read.encoding, read.max_bad_records,
+                                   options.tokenizer != nullptr ? options.tokenizer->Fingerprint() : "none");
+  for (const Marks& marks : {options.text_marks, options.id_marks}) {
+    recipe += fmt::format(" {} {}", marks.bos.value_or(-1), marks.eos.value_or(-1));
+  }
+  for (const DataFile& file : corpus.files()) {
+    recipe += fmt::format(" {} {}", static_cast<int>(file.format), Identify(file));
+  }
+  return recipe;
+}
+
+// Appends documents to an entry. One that has its own BOS or EOS gets no second one.
+class DocumentWriter {
+ public:
+  DocumentWriter(CacheEntry& entry, const TokenizeOptions& options) : entry_(entry), options_(options) {}
+
+  void operator()(const Encoded& part) {
+    const auto& [bos, eos] = part.was_text ? options_.text_marks : options_.id_marks;
+    if (!part.ids.empty()) {
+      if (bos && !last_ && part.ids.front() != *bos) entry_.values().Append(*bos);
+      entry_.values().AppendBytes(std::as_bytes(part.ids));
+      last_ = part.ids.back();
+    }
+    if (!part.ends_document || !last_) return;
+    if (eos && last_ != eos) entry_.values().Append(*eos);
+    entry_.ends().Append(entry_.values().size<int32_t>());
+    last_.reset();
+  }
+
+ private:
+  CacheEntry& entry_;
+  const TokenizeOptions& options_;
+  std::optional<int32_t> last_;  // Of the document that has begun.
+};
+
+void Tokenize(const Corpus& corpus, const TokenizeOptions& options, CacheEntry& entry) {
+  auto notes = entry.notes<DocumentNotes>();
+  if (const int64_t kept = entry.ends().size<int64_t>(); kept > 0) Log("Tokenizing goes on after {} documents", kept);
+  Encoder encoder(options.tokenizer, options.vocab_size, DocumentWriter(entry, options));
+  const int64_t commit_bytes = options.commit_bytes * AvailableCores();
+  int64_t uncommitted = 0;
+  int64_t shown = -1;
+  for (; notes.files < std::ssize(corpus.files()); ++notes.files, notes.documents_of_file = 0) {
+    LeftOut left_out = notes.left_out;
+    int64_t documents = 0;
+    corpus.Read(corpus.files()[notes.files], left_out, [&](const Passage& passage) {
+      const bool done_before = documents < notes.documents_of_file;
+      documents += passage.ends_document ? 1 : 0;
+      if (done_before) return;
+      encoder.Add(passage);
+      if (const int64_t millions = entry.values().size<int32_t>() / 1'000'000; millions != shown) {
+        shown = millions;
+        ShowStatus(fmt::format("Tokenizing: file {} of {}, {}M tokens", notes.files + 1, corpus.files().size(), shown));
+      }
+      uncommitted += static_cast<int64_t>(passage.text.size() + passage.ids.size_bytes());
+      if (!passage.ends_document || uncommitted < commit_bytes) return;
+      encoder.Flush();
+      notes.documents_of_file = documents;
+      entry.Note(notes);
+      entry.Commit();
+      uncommitted = 0;
+    });
+    notes.left_out = left_out;
+  }
+  encoder.Flush();
+  ShowStatus("");
+  entry.Note(notes);
+}
+
+// Reading the tokens back also checks those that an earlier process wrote.
+void Summarize(CacheEntry& entry) {
+  auto notes = entry.notes<DocumentNotes>();
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
+  XXH3_64bits_reset(hash.get());
+  BlockCursor<int32_t> tokens(entry.values());
+  int64_t read = 0;
+  int32_t highest = 0;
+  ForEach<int64_t>(entry.ends(), [&](int64_t end) {
+    for (std::span<const int32_t> ids; !(ids = tokens.Next(end - read)).empty(); read += std::ssize(ids)) {
+      XXH3_64bits_update(hash.get(), ids.data(), ids.size_bytes());
+      for (const int32_t id : ids) highest = std::max(highest, id);
+    }
+    XXH3_64bits_update(hash.get(), &end, sizeof end);
+  });
+  notes.vocab_size = int64_t{highest} + 1;
+  notes.fingerprint = XXH3_64bits_digest(hash.get());
+  entry.Note(notes);
+}
+
+void CheckMarks(const TokenizeOptions& options) {
+  for (const auto& [bos, eos] : {options.text_marks, options.id_marks}) {
+    for (const auto& [name, id] : {std::pair("BOS", bos), std::pair("EOS", eos)}) {
+      Require(options.vocab_size == 0 || id.value_or(0) < options.vocab_size,
+              "the {} token {} is past vocab_size={}. This tokenizer needs vocab_size={}", name, id.value_or(0),
+              options.vocab_size, options.tokenizer != nullptr ? options.tokenizer->size() : id.value_or(0) + 1);
+    }
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const TokenizeOptions& options) {
+  CheckMarks(options);
+  const std::string name = corpus.files()[0].path.string() + (corpus.files().size() > 1 ? " and the rest" : "");
+  const Path folder = options.cache / CacheEntry::Name("tokens", Recipe(corpus, options));
+  std::shared_ptr<CacheEntry> documents = CacheEntry::Get(folder, [&](CacheEntry& entry) {
+    Tokenize(corpus, options, entry);
+    const int64_t count = entry.ends().size<int64_t>();
+    Require(count > 0, "the corpus is empty: there is no text in {}. Name data that has some", name);
+    Require(entry.values().size<int32_t>() > count,
+            "there is nothing to predict in {}: no document has two tokens. Name data with more text", name);
+    Summarize(entry);
+    Log("Tokenized {}, and kept {} in {}", name, DescribeBytes(entry.values().bytes()), options.cache.string());
+  });
+  const auto notes = documents->notes<DocumentNotes>();
+  if (options.vocab_size > 0 && notes.vocab_size > options.vocab_size) {
+    // They were kept for a larger model. Only the files can say where the token is.
+    EncodeCorpus(corpus, options.tokenizer, options.vocab_size, [](const Encoded& /*part*/) {});
+    Fail("{} has changed while it was read. Run the command again", name);
+  }
+  const auto& [blank, bad] = notes.left_out;
+  if (blank > 0) Log("Tokenizing: left out {} blank document{}", blank, blank == 1 ? "" : "s");
+  if (bad > 0) Log("warning: left out {} bad record{} of {}", bad, bad == 1 ? "" : "s", name);
+  return documents;
+}
+
+bool StartsWithText(const Corpus& corpus) {
+  struct Answer {
+    bool text;
+  };
+  try {
+    // A reader has no other way to be stopped.
+    // NOLINTNEXTLINE(*-exception-baseclass)
+    corpus.Read("Reading", [](const Passage& passage) { throw Answer{passage.ids.empty()}; });
+  } catch (const Answer& answer) {
+    ShowStatus("");
+    return answer.text;
+  }
+  return true;
+}
+
+}  // namespace weft

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "weft/data/cache_entry.h"
+#include "weft/data/packer.h"
+#include "weft/data/rows.h"
+
+namespace weft {
+
+struct PackOptions {
+  int64_t length = 0;
+  Packing packing = Packing::kBestFit;
+  int64_t max_segments = 0;  // In a row. No limit unless positive.
+  bool truncate = false;     // Drops what a document has past one row.
+  bool joined = false;       // With kConcat: a row is one segment, and a document's last token predicts the next one.
+  bool shuffle = true;
+  uint64_t seed = 0;
+};
+
+// An entry beside that of TokenizeDocuments, whose records are rows of Segments.
+std::shared_ptr<CacheEntry> PackDocuments(const CacheEntry& documents, const PackOptions& options);
+
+// Both entries are on disk, so memory does not grow with the corpus.
+class PackedRows final : public Rows {
+ public:
+  PackedRows(std::shared_ptr<const CacheEntry> documents, std::shared_ptr<const CacheEntry> index);
+
+  void Read(int64_t number, Row row) const override;
+  std::map<int64_t, int64_t> DocumentLengths() const override;
+
+ private:
+  std::shared_ptr<const CacheEntry> documents_, index_;
+  bool joined_;
+};
+
+}  // namespace weft

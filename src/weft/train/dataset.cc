@@ -1,0 +1,187 @@
+#include "weft/train/dataset.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "weft/base/log.h"
+#include "weft/cluster/agree.h"
+#include "weft/data/packed_rows.h"
+#include "weft/data/shard_rows.h"
+#include "weft/data/share_entry.h"
+#include "weft/data/train_tokenizer.h"
+
+namespace weft {
+namespace {
+
+// Rows are read at random, which takes a disk.
+Path CacheFolder(const Config& config) {
+  if (!config.data_cache_dir.empty()) return config.data_cache_dir;
+  if (!IsUrl(config.base_output_directory)) return Path(config.base_output_directory) / ".tokens";
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  return (cache != nullptr && *cache != '\0' ? Path(cache) : Path(home != nullptr ? home : "") / ".cache") /
+         "weft/tokens";
+}
+
+template <class T>
+T FromFirst(T value) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  std::memcpy(&value, cluster::Broadcast({reinterpret_cast<const char*>(&value), sizeof value}).data(), sizeof value);
+  return value;
+}
+
+// Damage that is found in the middle of the work has given the entry up, so a second try starts clean.
+std::shared_ptr<CacheEntry> TokenizeSoundly(const Corpus& corpus, const TokenizeOptions& options) {
+  try {
+    return TokenizeDocuments(corpus, options);
+  } catch (const DamagedCache& fault) {
+    Log("warning: {}. They are made again", fault.what());
+    return TokenizeDocuments(corpus, options);
+  }
+}
+
+Packing PackingOf(const Config& config) {
+  if (!config.packing || config.grain_packing_type == "best_fit") return Packing::kBestFit;
+  return config.grain_packing_type == "first_fit" ? Packing::kFirstFit : Packing::kConcat;
+}
+
+}  // namespace
+
+Dataset::Dataset(const Config& config, DataUse use)
+    : config_(config), training_(use == DataUse::kTraining), options_{.cache = CacheFolder(config)} {
+  if (!cluster::IsFirst()) return;
+  for (DataSource& source : FindSources(config, use)) parts_.push_back({std::move(source)});
+}
+
+int64_t Dataset::FixedLength() const { return parts_.empty() ? 0 : parts_[0].instance_length; }
+
+bool Dataset::AllowsText() const { return training_ ? config_.tokenize_train_data : config_.tokenize_eval_data; }
+
+bool Dataset::NeedsTokenizer() const {
+  return AllowsText() &&
+         std::ranges::any_of(parts_, [](const Part& part) { return part.corpus && StartsWithText(*part.corpus); });
+}
+
+Tokenizer Dataset::TrainTokenizer() const {
+  if (parts_.size() == 1 && parts_[0].corpus) return weft::TrainTokenizer(*parts_[0].corpus, config_.vocab_size);
+  CorpusOptions all;
+  for (const Part& part : parts_) {
+    if (!part.corpus || !StartsWithText(*part.corpus)) {
+      Fail<UsageError>("{} is tokens, and is mixed with text. Set tokenizer_path to their tokenizer", part.named.name);
+    }
+    const Strings before = std::exchange(all, part.corpus->options()).patterns;
+    all.patterns.insert(all.patterns.begin(), before.begin(), before.end());
+  }
+  return weft::TrainTokenizer(Corpus(all), config_.vocab_size);
+}
+
+int64_t Dataset::Read(const std::optional<Tokenizer>& tokenizer, int64_t vocab_size) {
+  if (parts_.empty()) return 0;
+  options_.vocab_size = vocab_size;
+  // Ids are taken as they are, unless the user asks for marks, or the recipe has them.
+  const bool bos_on_ids = config_.add_bos && config_.IsSet("add_bos");
+  const bool eos_on_ids = config_.add_eos && (config_.IsSet("add_eos") || config_.dataset_type == "c4_mlperf");
+  if (tokenizer) {
+    if (AllowsText()) options_.tokenizer = &*tokenizer;
+    const auto marks = [&](bool bos, bool eos) {
+      return Marks{bos ? tokenizer->bos() : std::nullopt, eos ? tokenizer->eos() : std::nullopt};
+    };
+    options_.text_marks = marks(config_.add_bos, config_.add_eos);
+    options_.id_marks = marks(bos_on_ids, eos_on_ids);
+  }
+  int64_t needed = 0;
+  for (Part& part : parts_) {
+    if (part.corpus) {
+      Require<UsageError>(tokenizer || training_ || !NeedsTokenizer(),
+                          "eval_files is text, so set tokenizer_path to the shards' tokenizer");
+      Require<UsageError>(tokenizer || !(bos_on_ids || eos_on_ids),
+                          "adding BOS or EOS to the ids of {} takes tokenizer_path. Set that, or add_bos=false and "
+                          "add_eos=false",
+                          part.named.name);
+      part.documents = TokenizeSoundly(*part.corpus, options_);
+      needed = std::max(needed, part.documents->notes<DocumentNotes>().vocab_size);
+    } else if (part.shards) {
+      part.survey = part.shards->ReadAll(config_.document_start_token, options_.cache);
+      Require(vocab_size == 0 || part.survey.vocab_size <= vocab_size,
+              "{} has the token {}, which is past vocab_size={}. Raise that",
+              part.shards->files().at(part.survey.needs_it).path.string(), part.survey.vocab_size - 1, vocab_size);
+      needed = std::max(needed, part.survey.vocab_size);
+    }
+  }
+  if (training_) CheckKeysSuit();
+  return needed;
+}
+
+void Dataset::CheckKeysSuit() const {
+  const auto is_shards = [](const Part& part) { return part.shards.has_value(); };
+  const bool packs = !config_.packing || config_.max_segments_per_seq != -1 || config_.IsSet("grain_packing_type");
+  Require<UsageError>(!packs || FixedLength() > 0 || !std::ranges::all_of(parts_, is_shards),
+                      "grain_packing_type, packing and max_segments_per_seq would have no effect on shards, which fill "
+                      "every row. document_start_token keeps their documents apart");
+  Require<UsageError>(
+      config_.document_start_token < 0 || std::ranges::any_of(parts_, [](const Part& p) { return p.survey.marks > 0; }),
+      "document_start_token={} would have no effect, as train_files {}", config_.document_start_token,
+      std::ranges::any_of(parts_, is_shards) ? "never has that token" : "is text, whose documents are kept apart anyway");
+}
+
+std::shared_ptr<Rows> Dataset::ShareDocuments(Part& part) const {
+  const PackOptions pack{.length = config_.max_target_length,
+                         .packing = PackingOf(config_),
+                         .max_segments = config_.packing ? config_.max_segments_per_seq : 1,
+                         .truncate = config_.use_truncation,
+                         .joined = !config_.reset_attention_mask,
+                         .shuffle = training_ && config_.enable_data_shuffling,
+                         .seed = static_cast<uint64_t>(config_.data_shuffle_seed)};
+  std::shared_ptr<CacheEntry> index;
+  if (part.corpus) {
+    try {
+      index = PackDocuments(*part.documents, pack);
+    } catch (const DamagedCache& fault) {
+      Log("warning: {}. They are made again", fault.what());
+      part.documents = TokenizeSoundly(*part.corpus, options_);
+      index = PackDocuments(*part.documents, pack);
+    }
+  }
+  std::shared_ptr<CacheEntry> documents = ShareEntry(options_.cache, part.documents);
+  return std::make_shared<PackedRows>(std::move(documents), ShareEntry(options_.cache, index));
+}
+
+// Shards are not copied: every process reads its rows from where they lie.
+std::shared_ptr<Rows> Dataset::ShareShards(const Part& part) const {
+  const int64_t instance_length = FromFirst(part.instance_length);
+  Require<UsageError>(instance_length == 0 || instance_length == config_.max_target_length,
+                      "{} is for rows of {} tokens, and max_target_length is {}. Set that, or build the index again",
+                      config_.olmo_index_path, instance_length, config_.max_target_length);
+  std::string names;
+  if (part.shards) {
+    for (const Shards::Shard& shard : part.shards->files()) names += shard.path.string() + '\0';
+  }
+  names = cluster::Broadcast(names);
+  std::vector<Path> files;
+  for (size_t at = 0; at < names.size(); at = names.find('\0', at) + 1) files.emplace_back(&names[at]);
+  const int64_t raw_token_bytes = FromFirst(part.shards ? part.shards->raw_token_bytes() : 0);
+  Shards shards = part.shards ? *part.shards : Shards(files, raw_token_bytes);
+  const int64_t firsts = FromFirst(shards.tokens());
+  Require(shards.tokens() == firsts, "{} and the rest have {} tokens here and {} on rank 0. Give all the same shards",
+          files[0].string(), shards.tokens(), firsts);
+  return std::make_shared<ShardRows>(std::move(shards), FromFirst(part.survey),
+                                     ShardOptions{config_.max_target_length, config_.document_start_token,
+                                                  instance_length > 0,
+                                                  instance_length > 0 && config_.olmo_apply_ngram_filter});
+}
+
+std::shared_ptr<RowBatches> Dataset::Batches(int64_t epochs) {
+  parts_.resize(FromFirst(parts_.size()));
+  std::vector<RowSource> sources;
+  for (Part& part : parts_) {
+    std::shared_ptr<Rows> rows = FromFirst(part.corpus.has_value()) ? ShareDocuments(part) : ShareShards(part);
+    sources.push_back({std::move(rows), FromFirst(part.named.weight), part.named.name});
+  }
+  return std::make_shared<RowBatches>(std::move(sources),
+                                      RowOptions{config_.max_target_length, training_ && config_.enable_data_shuffling,
+                                                 static_cast<uint64_t>(config_.data_shuffle_seed), epochs});
+}
+
+}  // namespace weft

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "weft/data/documents.h"
+#include "weft/data/row_batches.h"
+#include "weft/train/data_sources.h"
+
+namespace weft {
+
+// The data to train or evaluate on, on its way from files to batches. Only the first process finds and reads the files,
+// so until Batches the others' is empty.
+class Dataset {
+ public:
+  // It follows later changes to `config`, and must not outlive it.
+  Dataset(const Config& config, DataUse use);
+
+  // The length that the data fixes its rows at, or 0.
+  int64_t FixedLength() const;
+
+  // Whether the data has text to tokenize, and not only ids.
+  bool NeedsTokenizer() const;
+  Tokenizer TrainTokenizer() const;
+
+  // Reads all of it, unless its tokens were kept, and returns the least vocab_size that holds them. Unless `vocab_size`
+  // is 0, a token past it is an error. `tokenizer` must outlive this.
+  int64_t Read(const std::optional<Tokenizer>& tokenizer, int64_t vocab_size);
+
+  // Every process calls it, after Read.
+  std::shared_ptr<RowBatches> Batches(int64_t epochs);
+
+ private:
+  struct Part : DataSource {
+    std::shared_ptr<CacheEntry> documents;
+    Shards::Survey survey;
+  };
+
+  bool AllowsText() const;
+  void CheckKeysSuit() const;
+  std::shared_ptr<Rows> ShareDocuments(Part& part) const;
+  std::shared_ptr<Rows> ShareShards(const Part& part) const;
+
+  const Config& config_;
+  bool training_;
+  TokenizeOptions options_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace weft
