@@ -2,7 +2,7 @@
 # `make quickstart DATA=folder` trains on that folder. `make bench ARGS=--help` lists the benchmark's options.
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 
-.PHONY: build gpu tpu s3-server test sanitize fuzz quickstart bench bench-accelerator bench-cluster lint format clean
+.PHONY: build gpu tpu s3-server test sanitize fuzz quickstart bench bench-accelerator bench-cluster bench-data lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -42,6 +42,9 @@ bench-accelerator:
 
 bench-cluster: build
 	@scripts/with-env python3 bench/cluster.py $(ARGS)
+
+bench-data: build
+	@python3 bench/data.py $(ARGS)
 
 lint:
 	@scripts/lint

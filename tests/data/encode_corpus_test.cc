@@ -14,9 +14,9 @@ TEST(EncodeCorpus, ALeadingSpaceGoesBeforeEachDocumentAndNotAtACut) {
   folder.Write("b.txt", text);
   std::vector<std::vector<int32_t>> documents(1);
   int parts = 0;
-  EncodeCorpus(Corpus({.patterns = {folder.path().string()}}), tokenizer, 0, [&](auto ids, bool ends_document) {
-    documents.back().insert(documents.back().end(), ids.begin(), ids.end());
-    if (ends_document) documents.emplace_back();
+  EncodeCorpus(Corpus({.patterns = {folder.path().string()}}), &tokenizer, 0, [&](const Encoded& part) {
+    documents.back().insert(documents.back().end(), part.ids.begin(), part.ids.end());
+    if (part.ends_document) documents.emplace_back();
     ++parts;
   });
   ASSERT_EQ(documents.size(), 3);

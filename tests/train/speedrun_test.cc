@@ -5,7 +5,8 @@
 #include "support/pjrt.h"
 #include "train/meshes.h"
 #include "weft/checkpoint/safetensors.h"
-#include "weft/data/shard_batches.h"
+#include "weft/data/row_batches.h"
+#include "weft/data/shard_rows.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/train/curriculum.h"
@@ -24,8 +25,9 @@ class Speedrun : public testing::Test {
     return arrays;
   }
 
-  static ShardBatches Open(const std::string& pattern) {
-    return {Shards({Fixture("speedrun") / pattern}), -1, {.length = 32, .shuffle = false}};
+  static RowBatches Open(const std::string& pattern) {
+    const Shards shards(FindShards({Fixture("speedrun") / pattern}));
+    return {{{std::make_shared<ShardRows>(shards, Shards::Survey(), ShardOptions{32})}}, {.length = 32, .shuffle = false}};
   }
 
   void ExpectTheScriptsLosses(Backend& backend) const {
@@ -35,7 +37,7 @@ class Speedrun : public testing::Test {
         for (const Piece& piece : pieces.local) CopyOverlap(Whole(record_.at("params/" + name)).local[0], piece);
       }
     });
-    ShardBatches batches = Open("train_*.bin");
+    RowBatches batches = Open("train_*.bin");
     double furthest = 0;
     for (int64_t i = 0; i < 20; ++i) {
       ASSERT_TRUE(batches.Next(step.batch()));
