@@ -101,11 +101,11 @@ TEST(Olmo, TheRowsAreMaxTexts) {
   Batch batch = MakeBatch(1, index.length);
   for (const nlohmann::json& row : Recorded("olmo_rows")) {
     ASSERT_TRUE(batches.Next(batch));
-    EXPECT_EQ(Values(batch.inputs), row["inputs"]);
-    EXPECT_EQ(Values(batch.targets), row["targets"]);
-    EXPECT_EQ(Values(batch.positions), row["inputs_position"]);
-    EXPECT_EQ(Values(batch.segments), row["inputs_segmentation"]);
-    EXPECT_EQ(Values(batch.scored), row["targets_segmentation"]);
+    EXPECT_EQ(nlohmann::json(Values(batch.inputs)), row["inputs"]);
+    EXPECT_EQ(nlohmann::json(Values(batch.targets)), row["targets"]);
+    EXPECT_EQ(nlohmann::json(Values(batch.positions)), row["inputs_position"]);
+    EXPECT_EQ(nlohmann::json(Values(batch.segments)), row["inputs_segmentation"]);
+    EXPECT_EQ(nlohmann::json(Values(batch.scored)), row["targets_segmentation"]);
   }
   EXPECT_FALSE(batches.Next(batch));
 

@@ -162,7 +162,7 @@ std::unique_ptr<BlockFile> CacheEntry::Scratch() {
 }
 
 // A copy can keep the size and the date of the file that it replaces, but not the time of the last change of status.
-std::string Identify(const FileInfo& file) {
+std::string Stamp(const FileInfo& file) {
   if (IsUrl(file.path)) return fmt::format("{:?} {} {}\n", file.path.string(), file.size, file.modified);
   struct stat status{};
   Require(stat(file.path.c_str(), &status) == 0, "{} is gone. Check the path", file.path.string());

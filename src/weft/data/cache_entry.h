@@ -86,6 +86,6 @@ class CacheEntry {
 };
 
 // Names the files as they are now, for a recipe.
-std::string Identify(const FileInfo& file);
+std::string Stamp(const FileInfo& file);
 
 }  // namespace weft

@@ -17,7 +17,7 @@ std::string Recipe(const Corpus& corpus, const TokenizeOptions& options) {
     recipe += fmt::format(" {} {}", marks.bos.value_or(-1), marks.eos.value_or(-1));
   }
   for (const DataFile& file : corpus.files()) {
-    recipe += fmt::format(" {} {}", static_cast<int>(file.format), Identify(file));
+    recipe += fmt::format(" {} {}", static_cast<int>(file.format), Stamp(file));
   }
   return recipe;
 }

@@ -179,7 +179,7 @@ Shards::Survey Shards::ReadAll(int64_t mark) const {
 
 Shards::Survey Shards::ReadAll(int64_t mark, const Path& cache) const {
   std::string recipe = fmt::format("{} {} ", mark, raw_token_bytes_);
-  for (const Shard& shard : shards_) recipe += Identify(Inspect(shard.path));
+  for (const Shard& shard : shards_) recipe += Stamp(Inspect(shard.path));
   const auto fill = [&](CacheEntry& entry) { entry.Note(ReadAll(mark)); };
   return CacheEntry::Get(cache / CacheEntry::Name("shards", recipe), fill)->notes<Survey>();
 }
