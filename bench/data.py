@@ -106,7 +106,9 @@ def main() -> None:
             subprocess.run(train, check=True, capture_output=True)
         lines, table, large = folder / "a.jsonl", folder / "a.parquet", folder / "large.jsonl"
         megabytes = write_documents(args.texts, lines, 1) / 1e6
-        convert = "import sys, pyarrow.json as j, pyarrow.parquet as p; p.write_table(j.read_json(sys.argv[1]), sys.argv[2])"
+        convert = (
+            "import sys, pyarrow.json as j, pyarrow.parquet as p; p.write_table(j.read_json(sys.argv[1]), sys.argv[2])"
+        )
         subprocess.run([python, "-c", convert, lines, table], check=True)
         print("| Format | Weft, MB/s | Peer, MB/s | Ratio | Peer |\n| --- | --- | --- | --- | --- |")
         for file in (lines, table):

@@ -29,7 +29,9 @@ def main() -> None:
         encoded = tokenizer.encode_batch_fast(batch["text"].to_pylist(), add_special_tokens=False)
         ids = np.fromiter(chain.from_iterable(document.ids + end for document in encoded), np.int32)
         tokens += len(ids)
-        return pa.table({"ids": pa.FixedSizeListArray.from_arrays(ids[: len(ids) - len(ids) % int(length)], int(length))})
+        return pa.table(
+            {"ids": pa.FixedSizeListArray.from_arrays(ids[: len(ids) - len(ids) % int(length)], int(length))}
+        )
 
     start = time.perf_counter()
     load = datasets.Dataset.from_parquet if file.endswith(".parquet") else datasets.Dataset.from_json

@@ -13,7 +13,8 @@ class Data : public Program {
  protected:
   Data() {
     std::string lines;
-    for (int i = 0; i < 60; ++i) lines += json{{"text", Story(i).substr(0, i % 2 == 0 ? 5 : std::string::npos)}}.dump() + "\n";
+    for (int i = 0; i < 60; ++i)
+      lines += json{{"text", Story(i).substr(0, i % 2 == 0 ? 5 : std::string::npos)}}.dump() + "\n";
     folder_.Write("web.jsonl", lines);
     folder_.Write("ids.jsonl", "{\"ids\": [5, 6, 7]}\n{\"ids\": [8, 9]}\n");
     EXPECT_THAT(Shell("weft tokenizer train books vocab_size=280 -o tok"), Exits(0));
@@ -36,7 +37,8 @@ TEST_F(Data, InspectShowsWhatTrainingReads) {
   const std::string ids = Shell("cat books/a.txt | weft tokenizer encode tok | wc -w").out;
   EXPECT_NEAR(report["lengths"]["median"], std::stoi(ids), 100);
 
-  ASSERT_THAT(Shell("weft train my.yml " + keys), Exits(0, fmt::format("2 documents, {} tokens", report["tokens"].dump())));
+  ASSERT_THAT(Shell("weft train my.yml " + keys),
+              Exits(0, fmt::format("2 documents, {} tokens", report["tokens"].dump())));
   const std::vector<json> steps = Records("out/train/metrics.jsonl");
   EXPECT_EQ(steps.size(), report["steps_per_epoch"]);
   double scored = 0;
@@ -50,8 +52,11 @@ TEST_F(Data, InspectShowsWhatTrainingReads) {
 }
 
 TEST_F(Data, InspectDrawsTheRowsSafely) {
-  folder_.Write("a.jsonl", R"({"text": "\u001b[2J\u009b\u202e café\n"})" "\n" R"({"text": "two"})");
-  const Outcome shown = Shell("weft data inspect my.yml a.jsonl tokenizer_path=tok add_bos=false enable_data_shuffling=false");
+  folder_.Write("a.jsonl", R"({"text": "\u001b[2J\u009b\u202e café\n"})"
+                           "\n"
+                           R"({"text": "two"})");
+  const Outcome shown =
+      Shell("weft data inspect my.yml a.jsonl tokenizer_path=tok add_bos=false enable_data_shuffling=false");
   EXPECT_THAT(shown.out, AllOf(HasSubstr("Row 0: 2 segments"), HasSubstr(R"(1. ["\x1b"] "[2J\x9b\u202e café\n<)"),
                                HasSubstr("\n  2. [\"t")));
   EXPECT_THAT(Shell("weft data inspect my.yml a.jsonl tokenizer_path=tok --json").out, HasSubstr(R"(\u001b[2J\u009b)"));
@@ -66,7 +71,8 @@ TEST_F(Data, IdsGetMarksOnlyWhenAsked) {
   EXPECT_EQ(Inspected(keys + "tokenizer_path=tok")["tokens"], 5);
   EXPECT_EQ(Inspected(keys + "tokenizer_path=tok add_eos=true")["tokens"], 7);
   EXPECT_THAT(Shell("weft train my.yml add_eos=true " + keys), Exits(2, "takes tokenizer_path"));
-  EXPECT_THAT(Run(keys + "vocab_size=300 train_files=web.jsonl train_data_columns=text"), Exits(1, "web.jsonl:1 is text"));
+  EXPECT_THAT(Run(keys + "vocab_size=300 train_files=web.jsonl train_data_columns=text"),
+              Exits(1, "web.jsonl:1 is text"));
   EXPECT_THAT(Shell("weft train my.yml vocab_size=9 " + keys), Exits(1, "ids.jsonl:2: the token 9"));
   EXPECT_THAT(Shell("weft train my.yml " + keys), Exits(0, "vocab_size=10"));
 }
@@ -91,9 +97,13 @@ TEST_F(Data, MaxTextsKeysNameTheSameData) {
             inspect("train_files=web.jsonl grain_packing_type=concat_then_split reset_attention_mask=false"));
 
   folder_.Write("mix.json", R"({"web": {"path": "web.jsonl", "weight": 3}, "books": {"path": "books", "weight": 1}})");
-  EXPECT_EQ(inspect("grain_train_mixture_config_path=mix.json"), inspect("'grain_train_files=web.jsonl,0.75;books,0.25'"));
-  EXPECT_EQ(Inspected(fmt::format("olmo_index_path='{0}/index.json' max_target_length=48 olmo_path_remap_from=gs://olmo "
-                                  "olmo_path_remap_to='{0}'", Fixture("grain").string()))["rows"], 4);
+  EXPECT_EQ(inspect("grain_train_mixture_config_path=mix.json"),
+            inspect("'grain_train_files=web.jsonl,0.75;books,0.25'"));
+  EXPECT_EQ(
+      Inspected(fmt::format("olmo_index_path='{0}/index.json' max_target_length=48 olmo_path_remap_from=gs://olmo "
+                            "olmo_path_remap_to='{0}'",
+                            Fixture("grain").string()))["rows"],
+      4);
 
   EXPECT_THAT(Run("dataset_type=hf"), Exits(2, "needs hf_path"));
   EXPECT_THAT(Run("dataset_type=hf train_files=books"), Exits(2, "would ignore train_files"));
@@ -137,13 +147,16 @@ TEST_F(Data, TextAndShardsMayLieInAStore) {
   const S3Server server;
   ASSERT_THAT(Shell("weft data tokenize books tokenizer_path=tok -o t --shard-tokens 1500"), Exits(0));
   for (const FileInfo& file : ListFolder(folder_.path())) {
-    if (file.path.extension() == ".bin" || file.path.extension() == ".jsonl") CopyFile(file.path, S3Server::Url(file.path.filename()));
+    if (file.path.extension() == ".bin" || file.path.extension() == ".jsonl")
+      CopyFile(file.path, S3Server::Url(file.path.filename()));
   }
   const std::string keys = "tokenizer_path=tok --rows 40 ";
-  const Outcome remote = Shell("XDG_CACHE_HOME=cache weft data inspect my.yml --json base_output_directory=s3://bucket/out " +
-                               keys + "'train_files=s3://bucket/t_*.bin,1;s3://bucket/web.jsonl,1'");
+  const Outcome remote =
+      Shell("XDG_CACHE_HOME=cache weft data inspect my.yml --json base_output_directory=s3://bucket/out " + keys +
+            "'train_files=s3://bucket/t_*.bin,1;s3://bucket/web.jsonl,1'");
   ASSERT_THAT(remote, Exits(0, "cache/weft/tokens"));
-  EXPECT_EQ(json::parse(remote.out)["first_rows"], Inspected(keys + "'train_files=t_*.bin,1;web.jsonl,1'")["first_rows"]);
+  EXPECT_EQ(json::parse(remote.out)["first_rows"],
+            Inspected(keys + "'train_files=t_*.bin,1;web.jsonl,1'")["first_rows"]);
 }
 
 }  // namespace

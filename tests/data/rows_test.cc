@@ -79,7 +79,7 @@ nlohmann::json Recorded(const char* name) {
 
 struct TextOptions {
   int64_t length = 0;
-  Packing packing = Packing::kBestFit;
+  PackingType packing = PackingType::kBestFit;
   int64_t max_segments = 0;
   bool truncate = false, joined = false, shuffle = true;
   uint64_t seed = 0;
@@ -133,7 +133,7 @@ TEST_F(RowsTest, EveryTokenButTheFirstIsATargetOnceAnEpoch) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     const auto draw = [random = Random(seed)](int i, int bound) { return static_cast<int>(random.Below(i, bound)); };
     const TextOptions options{.length = 1 + draw(0, 40),
-                              .packing = draw(1, 2) > 0 ? Packing::kBestFit : Packing::kFirstFit,
+                              .packing = draw(1, 2) > 0 ? PackingType::kBestFit : PackingType::kFirstFit,
                               .max_segments = draw(2, 4),
                               .truncate = draw(9, 3) == 0,
                               .shuffle = draw(3, 4) > 0,
@@ -192,9 +192,11 @@ TEST_F(RowsTest, ResumesAnywhereAndAgain) {
 // at random, and goes on from the position alone, with another number of hosts and another size of batch.
 TEST_F(RowsTest, EverySampleIsSeenOnceAnEpochAcrossResumesAndHostCounts) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
-    auto draw = [random = Random(seed), n = 0](int64_t bound) mutable { return std::bit_cast<int64_t>(random.Below(n++, bound)); };
+    auto draw = [random = Random(seed), n = 0](int64_t bound) mutable {
+      return std::bit_cast<int64_t>(random.Below(n++, bound));
+    };
     const TextOptions options{.length = 2 + draw(12),
-                              .packing = static_cast<Packing>(draw(3)),
+                              .packing = static_cast<PackingType>(draw(3)),
                               .max_segments = draw(4),
                               .shuffle = draw(4) > 0,
                               .seed = seed,
@@ -238,7 +240,8 @@ TEST_F(RowsTest, EverySampleIsSeenOnceAnEpochAcrossResumesAndHostCounts) {
           more = readers[host]->Next(batches[host]);
           ASSERT_EQ(readers[host]->Position(), readers[0]->Position());
           for (int64_t i = 0; more && i < each && host * each + i < used; ++i) {
-            if (batches[host].scored.At(i * options.length) > 0) found.push_back(Values(batches[host].targets.Rows(i, i + 1)));
+            if (batches[host].scored.At(i * options.length) > 0)
+              found.push_back(Values(batches[host].targets.Rows(i, i + 1)));
           }
         }
       }
@@ -267,8 +270,9 @@ TEST_F(RowsTest, EverySampleIsSeenOnceAnEpochAcrossResumesAndHostCounts) {
 
 TEST(Packer, PacksAsGrainDoes) {
   for (const nlohmann::json& packing : Recorded("packings")) {
-    const std::map<std::string, Packing> kinds{
-        {"first_fit", Packing::kFirstFit}, {"best_fit", Packing::kBestFit}, {"concat_then_split", Packing::kConcat}};
+    const std::map<std::string, PackingType> kinds{{"first_fit", PackingType::kFirstFit},
+                                                   {"best_fit", PackingType::kBestFit},
+                                                   {"concat_then_split", PackingType::kConcat}};
     nlohmann::json rows;
     Packer packer(kinds.at(packing["kind"]), Recorded("length"), packing["max_segments"], [&](auto pieces) {
       nlohmann::json& row = rows.emplace_back();
@@ -305,7 +309,8 @@ TEST(Mixture, IsWrittenAsInMaxText) {
   EXPECT_EQ(parse({folder.Write("a;b,2", "")}), (folder / "a;b,2+0=1 ").string());
   EXPECT_THAT(ErrorOf([&] { parse({"a,1;b"}); }), HasSubstr("key has \"b\" without a weight"));
   EXPECT_THAT(ErrorOf([&] { parse({"a,1", "b"}); }), HasSubstr("key has \"b\" without a weight"));
-  for (const char* bad : {"a,-1", "a,nan", "a,inf"}) EXPECT_THAT(ErrorOf([&] { parse({bad}); }), HasSubstr("0 or more"));
+  for (const char* bad : {"a,-1", "a,nan", "a,inf"})
+    EXPECT_THAT(ErrorOf([&] { parse({bad}); }), HasSubstr("0 or more"));
   EXPECT_THAT(ErrorOf([&] { parse({"a,0"}); }), HasSubstr("no data a weight above 0"));
   EXPECT_THAT(ErrorOf([&] { ReadMixture(folder.Write("m.json", R"({"a": {"path": "x"}})")); }),
               AllOf(HasSubstr("m.json is no mixture"), HasSubstr("weight")));
@@ -322,7 +327,8 @@ TEST_F(RowsTest, JoinedRowsAreOneStreamCutUp) {
       Ids& row = expected.emplace_back(std::min<int64_t>(length + 1, 12 - first));
       std::iota(row.begin(), row.end(), first);
     }
-    const auto source = Open(file, {.length = length, .packing = Packing::kConcat, .joined = true, .shuffle = false});
+    const auto source =
+        Open(file, {.length = length, .packing = PackingType::kConcat, .joined = true, .shuffle = false});
     EXPECT_EQ(Segments(*source, 2, length, 1), expected) << length;
     EXPECT_EQ(Facts(source).targets, 10);
   }
@@ -357,9 +363,9 @@ TEST_F(RowsTest, TokenizingGoesOnFromWhereItWasStopped) {
   File(folder_ / "0/a.jsonl", File::Mode::kAppend).Write("{broken\n{\"text\": \" \"}\n");
   const Corpus corpus({.patterns = {folder_ / "?/a.jsonl"}, .max_bad_records = 1});
   const auto tokenize = [&](const char* cache) {
-    return TokenizeDocuments(corpus, {.tokenizer = &tokenizer_,
-                                      .cache = folder_ / cache,
-                                      .commit_bytes = std::max(8000 / AvailableCores(), 1)});
+    return TokenizeDocuments(
+        corpus,
+        {.tokenizer = &tokenizer_, .cache = folder_ / cache, .commit_bytes = std::max(8000 / AvailableCores(), 1)});
   };
   const auto whole = tokenize("whole");
   int64_t kept = 0;

@@ -112,7 +112,8 @@ TEST(Olmo, TheRowsAreMaxTexts) {
   OlmoIndex stale = index;
   ++stale.tokens[1];
   EXPECT_THAT(ErrorOf([&] { stale.Open(); }), HasSubstr("part-1.npy has 60 tokens"));
-  EXPECT_THAT(ErrorOf([&] { OlmoIndex::Read(index.file, "gs://olmo", "nowhere").Open(); }), HasSubstr("olmo_path_remap"));
+  EXPECT_THAT(ErrorOf([&] { OlmoIndex::Read(index.file, "gs://olmo", "nowhere").Open(); }),
+              HasSubstr("olmo_path_remap"));
   EXPECT_THAT(ErrorOf([] { OlmoIndex::Read(Fixture("grain/record.json"), "", ""); }), HasSubstr("is no index"));
 }
 

@@ -21,7 +21,8 @@ void Fuzz(std::string_view input) {
   // An item is first looked for as a file, which a URL must not be here.
   if (input.find("://") != input.npos) return;
   std::vector<double> weights;
-  for (const Ingredient& part : input.starts_with('{') ? ReadMixture(file) : ParseMixture("key", {std::string(input)})) {
+  for (const Ingredient& part :
+       input.starts_with('{') ? ReadMixture(file) : ParseMixture("key", {std::string(input)})) {
     weights.push_back(part.weight);
   }
   const Mixture mixture(weights);

@@ -27,7 +27,8 @@ class Speedrun : public testing::Test {
 
   static RowBatches Open(const std::string& pattern) {
     const Shards shards(FindShards({Fixture("speedrun") / pattern}));
-    return {{{std::make_shared<ShardRows>(shards, Shards::Survey(), ShardOptions{32})}}, {.length = 32, .shuffle = false}};
+    return {{{std::make_shared<ShardRows>(shards, Shards::Survey(), ShardOptions{32})}},
+            {.length = 32, .shuffle = false}};
   }
 
   void ExpectTheScriptsLosses(Backend& backend) const {

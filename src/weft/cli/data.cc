@@ -38,7 +38,8 @@ void InspectData(Strings args) {
   const bool json = std::erase(args, "--json") > 0;
   auto [config, output] = ReadTextArguments("train", args, kInspectUsage);
   Require<UsageError>(output.empty(), "there is nothing to write with -o. Usage: {}", kInspectUsage);
-  Require<UsageError>(config.dataset_type != "synthetic", "dataset_type=synthetic is random ids, with nothing to inspect");
+  Require<UsageError>(config.dataset_type != "synthetic",
+                      "dataset_type=synthetic is random ids, with nothing to inspect");
   RequireData(config);
   std::unique_ptr<Pretrained> start;
   for (const std::string& path : {config.load_parameters_path, config.load_full_state_path}) {

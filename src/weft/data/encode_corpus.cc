@@ -20,9 +20,10 @@ void Encoder::Add(Passage passage) {
     return Queue({.source = passage, .ids = {ids.begin(), ids.end()}});
   }
   if (tokenizer_ == nullptr) {
-    Fail("{} is text, where ids are expected. Text needs tokenizer_path, and tokenize_train_data or "
-         "tokenize_eval_data left true",
-         passage.file->Where(passage.line));
+    Fail(
+        "{} is text, where ids are expected. Text needs tokenizer_path, and tokenize_train_data or "
+        "tokenize_eval_data left true",
+        passage.file->Where(passage.line));
   }
   passage.line -= std::ranges::count(uncut_, '\n');
   uncut_ += std::exchange(passage.text, {});

@@ -30,8 +30,8 @@ RowFacts Total(const RowBatches& data) {
   RowFacts total{.documents = 0};
   for (const RowSource& source : data.sources()) {
     const RowFacts& facts = source.rows->facts();
-    for (const auto count :
-         {&RowFacts::rows, &RowFacts::tokens, &RowFacts::targets, &RowFacts::long_documents, &RowFacts::dropped_tokens}) {
+    for (const auto count : {&RowFacts::rows, &RowFacts::tokens, &RowFacts::targets, &RowFacts::long_documents,
+                             &RowFacts::dropped_tokens}) {
       total.*count += facts.*count;
     }
     total.documents =
@@ -108,8 +108,9 @@ std::string RowText(const DataReport& report, int64_t row) {
     return std::ranges::count(array.Rows(row, row + 1).ints(), value);
   };
   const std::vector<SegmentView> segments = ViewRow(report, row);
-  std::string text = fmt::format("\nRow {}: {}, {} scored, {} of padding\n", row, Counted(std::ssize(segments), "segment"),
-                                 Counted(count(report.sample.scored, 1), "target"), count(report.sample.segments, 0));
+  std::string text =
+      fmt::format("\nRow {}: {}, {} scored, {} of padding\n", row, Counted(std::ssize(segments), "segment"),
+                  Counted(count(report.sample.scored, 1), "target"), count(report.sample.segments, 0));
   for (size_t i = 0; i < segments.size(); ++i) {
     text += fmt::format("{:3}.", i + 1);
     for (const Stretch& stretch : segments[i]) {
@@ -198,8 +199,8 @@ std::string DataReport::Text() const {
   if (data.sources().size() > 1) {
     for (const std::string& line : SummarizeData(data, length)) add("Mixture", line);
   }
-  add("Epoch", fmt::format("{} of {}; the run has {}", Counted(steps_per_epoch, "step"), Counted(rows_per_step, "row"),
-                           steps));
+  add("Epoch",
+      fmt::format("{} of {}; the run has {}", Counted(steps_per_epoch, "step"), Counted(rows_per_step, "row"), steps));
   if (sample_rows > 0) {
     text += "\nThe first rows of training. Segments do not see each other, and what is in [ ] is not predicted.\n";
   }

@@ -15,8 +15,8 @@ OlmoIndex OlmoIndex::Read(const Path& file, std::string_view from, std::string_v
   Require(json.at("format_version") == "1", "{} has format_version {}, and Weft reads \"1\"", file.string(),
           json.at("format_version").dump());
   const auto type = json.at("dtype").get<std::string>();
-  Require(type == "uint16" || type == "uint32" || type == "int32", "{} has the dtype {:?}. Weft reads uint16 and uint32",
-          file.string(), type);
+  Require(type == "uint16" || type == "uint32" || type == "int32",
+          "{} has the dtype {:?}. Weft reads uint16 and uint32", file.string(), type);
   const auto count = [&](const nlohmann::json& parent, const char* name, uint64_t least, uint64_t most) {
     const nlohmann::json& value = parent.at(name);
     Require(value.is_number_unsigned() && value.get<uint64_t>() >= least && value.get<uint64_t>() <= most,

@@ -16,7 +16,7 @@ struct PackNotes {
 // Cuts each document into the pieces that the packer takes.
 PackNotes Cut(const CacheEntry& documents, const PackOptions& options, BlockFile& pieces) {
   PackNotes notes{.joined = options.joined ? 1 : 0};
-  const int64_t longest = options.packing == Packing::kConcat ? INT64_MAX : options.length;
+  const int64_t longest = options.packing == PackingType::kConcat ? INT64_MAX : options.length;
   int64_t first = 0;
   ForEach<int64_t>(documents.ends(), [&](int64_t end) {
     int64_t inputs = end - first - (options.joined ? 0 : 1);  // By itself, a document's last token predicts nothing.
@@ -63,11 +63,10 @@ void Pack(const CacheEntry& documents, const PackOptions& options, CacheEntry& i
 
 std::shared_ptr<CacheEntry> PackDocuments(const CacheEntry& documents, const PackOptions& options) {
   Require(options.length > 0, "rows need a positive length, not {}", options.length);
-  const std::string recipe =
-      fmt::format("{} {:x} {} {} {} {} {} {}", documents.folder().filename().string(),
-                  documents.notes<DocumentNotes>().fingerprint, options.length, static_cast<int>(options.packing),
-                  options.max_segments, options.truncate, options.joined,
-                  options.shuffle ? std::to_string(options.seed) : "in order");
+  const std::string recipe = fmt::format("{} {:x} {} {} {} {} {} {}", documents.folder().filename().string(),
+                                         documents.notes<DocumentNotes>().fingerprint, options.length,
+                                         static_cast<int>(options.packing), options.max_segments, options.truncate,
+                                         options.joined, options.shuffle ? std::to_string(options.seed) : "in order");
   return CacheEntry::Get(documents.folder().parent_path() / CacheEntry::Name("rows", recipe), [&](CacheEntry& index) {
     Pack(documents, options, index);
     Require(index.ends().bytes() > 0, "there is nothing to predict in rows of {}. Raise max_target_length",

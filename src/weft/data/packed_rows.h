@@ -10,7 +10,7 @@ namespace weft {
 
 struct PackOptions {
   int64_t length = 0;
-  Packing packing = Packing::kBestFit;
+  PackingType packing = PackingType::kBestFit;
   int64_t max_segments = 0;  // In a row. No limit unless positive.
   bool truncate = false;     // Drops what a document has past one row.
   bool joined = false;       // With kConcat: a row is one segment, and a document's last token predicts the next one.

@@ -11,9 +11,9 @@ constexpr size_t kMostRowsHeld = 4096;
 
 // Its place in `rows_`, which is past the end if a new one is needed.
 int64_t Packer::FindRow(int64_t length) const {
-  const auto fullest = open_.lower_bound({packing_ == Packing::kConcat ? 1 : length, 0});
+  const auto fullest = open_.lower_bound({packing_ == PackingType::kConcat ? 1 : length, 0});
   if (fullest == open_.end()) return std::ssize(rows_);
-  if (packing_ != Packing::kFirstFit) return fullest->second - emitted_;
+  if (packing_ != PackingType::kFirstFit) return fullest->second - emitted_;
   return std::ranges::find_if(rows_, [&](const OpenRow& row) { return row.room >= length; }) - rows_.begin();
 }
 

@@ -16,7 +16,7 @@ struct Segment {
   int64_t length;
 };
 
-enum class Packing : uint8_t {
+enum class PackingType : uint8_t {
   kFirstFit,  // A piece goes into the oldest recent row that has room for it,
   kBestFit,   // or into the fullest,
   kConcat,    // or into the newest, and what does not fit there starts the next.
@@ -28,7 +28,7 @@ class Packer {
   using EmitRow = std::function<void(std::span<const Segment>)>;
 
   // There is no limit to the segments of a row unless `max_segments` is positive.
-  Packer(Packing packing, int64_t length, int64_t max_segments, EmitRow emit)
+  Packer(PackingType packing, int64_t length, int64_t max_segments, EmitRow emit)
       : packing_(packing), length_(length), max_segments_(max_segments), emit_(std::move(emit)) {}
 
   // Only kConcat takes a piece that is longer than a row.
@@ -44,7 +44,7 @@ class Packer {
   int64_t FindRow(int64_t length) const;
   void EmitOldest();
 
-  Packing packing_;
+  PackingType packing_;
   int64_t length_;
   int64_t max_segments_;
   EmitRow emit_;

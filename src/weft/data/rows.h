@@ -35,7 +35,7 @@ struct RowFacts {
   int64_t targets = 0;               // Places in the rows that are not padding.
   int64_t long_documents = 0;        // That do not fit a row.
   int64_t dropped_tokens = 0;
-  int64_t shards = 0;  // Files, if the rows are cut from those.
+  int64_t shards = 0;       // Files, if the rows are cut from those.
   std::string fingerprint;  // Of the tokens.
 };
 

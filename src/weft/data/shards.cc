@@ -66,9 +66,10 @@ TokenLayout LayoutOf(const File& file, int64_t raw_token_bytes) {
             8 * raw_token_bytes);
     return {0, raw_token_bytes, size / raw_token_bytes};
   }
-  Require(layout->tokens >= 0 && layout->tokens <= size && size == layout->offset + layout->tokens * layout->token_bytes,
-          "{} has {} bytes, which is not a header and the {} tokens that it counts. Copy or make it again", name, size,
-          layout->tokens);
+  Require(
+      layout->tokens >= 0 && layout->tokens <= size && size == layout->offset + layout->tokens * layout->token_bytes,
+      "{} has {} bytes, which is not a header and the {} tokens that it counts. Copy or make it again", name, size,
+      layout->tokens);
   return *layout;
 }
 

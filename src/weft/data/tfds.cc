@@ -28,13 +28,16 @@ std::vector<std::string> FindTfdsFiles(const Path& folder, std::string_view name
   const size_t colon = std::min(name.find(':'), name.size());
   const Path versions = folder / name.substr(0, colon) / (colon < name.size() ? name.substr(colon + 1) : "*.*.*");
   const std::vector<Path> found = Glob(versions.string());
-  Require(!found.empty(), "{} does not exist. Weft reads data sets that are prepared already: check dataset_path, and "
-          "dataset_name or eval_dataset_name", versions.string());
+  Require(!found.empty(),
+          "{} does not exist. Weft reads data sets that are prepared already: check dataset_path, and "
+          "dataset_name or eval_dataset_name",
+          versions.string());
   const Path version = std::ranges::max(found, {}, VersionOf);
 
   const Path pattern = version / fmt::format("*-{}.*-[0-9]*-of-[0-9]*", split);
   const std::vector<Path> files = Glob(pattern.string());
-  Require(!files.empty(), "{} has no files of the split {:?}. Check train_split or eval_split", version.string(), split);
+  Require(!files.empty(), "{} has no files of the split {:?}. Check train_split or eval_split", version.string(),
+          split);
   const std::string first = files[0].string();
   const int64_t expected = std::strtoll(&first[first.rfind("-of-") + 4], nullptr, 10);
   if (std::ssize(files) != expected) {

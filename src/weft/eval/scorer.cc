@@ -32,7 +32,8 @@ int64_t RowLength(const Config& config, std::span<const Request> requests) {
 
 std::vector<Row> Pack(std::span<const Request> requests, int64_t length) {
   std::vector<Row> rows;
-  Packer packer(Packing::kBestFit, length, 0, [&](std::span<const Segment> row) { rows.emplace_back(row.begin(), row.end()); });
+  Packer packer(PackingType::kBestFit, length, 0,
+                [&](std::span<const Segment> row) { rows.emplace_back(row.begin(), row.end()); });
   for (int64_t i = 0; i < std::ssize(requests); ++i) packer.Add({i, requests[i].inputs()});
   packer.Finish();
   return rows;

@@ -18,8 +18,8 @@ class SourceFinder {
     if (key == "hf_path") return {FromHub()};
     if (key == "dataset_path") return {FromTfds()};
     const bool grain = key.starts_with("grain_");
-    const Strings items = grain ? Strings{Pick(c_.grain_train_files, c_.grain_eval_files)}
-                                : Pick(c_.train_files, c_.eval_files);
+    const Strings items =
+        grain ? Strings{Pick(c_.grain_train_files, c_.grain_eval_files)} : Pick(c_.train_files, c_.eval_files);
     std::vector<DataSource> sources;
     for (Ingredient& part : key == "grain_train_mixture_config_path" ? ReadMixture(c_.grain_train_mixture_config_path)
                                                                      : ParseMixture(key, items)) {
@@ -54,8 +54,8 @@ class SourceFinder {
     const std::string& files = Pick(c_.hf_train_files, c_.hf_eval_files);
     std::string split = Pick(c_.train_split, c_.hf_eval_split);
     if (split.empty() && files.empty()) split = Pick(c_.train_split, c_.eval_split);
-    const DatasetFiles found = FindDataset(
-        {c_.hf_path, c_.hf_name, c_.hf_data_dir, files.empty() ? Strings() : Strings{files}, split, c_.hf_access_token});
+    const DatasetFiles found = FindDataset({c_.hf_path, c_.hf_name, c_.hf_data_dir,
+                                            files.empty() ? Strings() : Strings{files}, split, c_.hf_access_token});
     return FromFiles({c_.hf_path, Names(found)}, found.format);
   }
 

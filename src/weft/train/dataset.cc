@@ -42,9 +42,9 @@ std::shared_ptr<CacheEntry> TokenizeSoundly(const Corpus& corpus, const Tokenize
   }
 }
 
-Packing PackingOf(const Config& config) {
-  if (!config.packing || config.grain_packing_type == "best_fit") return Packing::kBestFit;
-  return config.grain_packing_type == "first_fit" ? Packing::kFirstFit : Packing::kConcat;
+PackingType PackingOf(const Config& config) {
+  if (!config.packing || config.grain_packing_type == "best_fit") return PackingType::kBestFit;
+  return config.grain_packing_type == "first_fit" ? PackingType::kFirstFit : PackingType::kConcat;
 }
 
 }  // namespace
@@ -120,10 +120,11 @@ void Dataset::CheckKeysSuit() const {
   Require<UsageError>(!packs || FixedLength() > 0 || !std::ranges::all_of(parts_, is_shards),
                       "grain_packing_type, packing and max_segments_per_seq would have no effect on shards, which fill "
                       "every row. document_start_token keeps their documents apart");
-  Require<UsageError>(
-      config_.document_start_token < 0 || std::ranges::any_of(parts_, [](const Part& p) { return p.survey.marks > 0; }),
-      "document_start_token={} would have no effect, as train_files {}", config_.document_start_token,
-      std::ranges::any_of(parts_, is_shards) ? "never has that token" : "is text, whose documents are kept apart anyway");
+  Require<UsageError>(config_.document_start_token < 0 || std::ranges::any_of(
+                                                              parts_, [](const Part& p) { return p.survey.marks > 0; }),
+                      "document_start_token={} would have no effect, as train_files {}", config_.document_start_token,
+                      std::ranges::any_of(parts_, is_shards) ? "never has that token"
+                                                             : "is text, whose documents are kept apart anyway");
 }
 
 std::shared_ptr<Rows> Dataset::ShareDocuments(Part& part) const {
@@ -166,10 +167,10 @@ std::shared_ptr<Rows> Dataset::ShareShards(const Part& part) const {
   const int64_t firsts = FromFirst(shards.tokens());
   Require(shards.tokens() == firsts, "{} and the rest have {} tokens here and {} on rank 0. Give all the same shards",
           files[0].string(), shards.tokens(), firsts);
-  return std::make_shared<ShardRows>(std::move(shards), FromFirst(part.survey),
-                                     ShardOptions{config_.max_target_length, config_.document_start_token,
-                                                  instance_length > 0,
-                                                  instance_length > 0 && config_.olmo_apply_ngram_filter});
+  return std::make_shared<ShardRows>(
+      std::move(shards), FromFirst(part.survey),
+      ShardOptions{config_.max_target_length, config_.document_start_token, instance_length > 0,
+                   instance_length > 0 && config_.olmo_apply_ngram_filter});
 }
 
 std::shared_ptr<RowBatches> Dataset::Batches(int64_t epochs) {

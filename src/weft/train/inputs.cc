@@ -142,7 +142,8 @@ void RequireData(const Config& config) {
                      keys.at(config.dataset_type));
   }
   Fail<UsageError>(
-      "there is nothing to train on. Set train_files to files, folders or globs of text, or set dataset_type=synthetic");
+      "there is nothing to train on. Set train_files to files, folders or globs of text, or set "
+      "dataset_type=synthetic");
 }
 
 Inputs PreviewInputs(Config& config, const Pretrained* start, Backend& backend) {
