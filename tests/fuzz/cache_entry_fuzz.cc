@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-constexpr std::string_view kEntry = "ENTRYNAME";
+constexpr std::string_view kEntry = "tokens-f034a99d8fee2e1731fd53f12002ef76";
 
 std::string Stored(const char* file) { return ReadFixture(Path("tokens_v1") / kEntry / file); }
 
