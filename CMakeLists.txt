@@ -36,13 +36,15 @@ weft_library(models PUBLIC weft_nn weft_config)
 weft_test_libraries(models weft_runtime)
 weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc
              PkgConfig::xxhash)
+weft_library(jinja PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json PkgConfig::utf8proc)
+weft_library(chat PUBLIC weft_jinja weft_tokenizer weft_config)
 weft_library(data PUBLIC weft_tokenizer PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson PkgConfig::xxhash
              PkgConfig::zlib PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c weft_cluster)
 weft_test_libraries(data PkgConfig::zlib PkgConfig::zstd Crc32c::crc32c)
 weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c
              PkgConfig::zstd)
 weft_library(report PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json)
-weft_library(pretrained PUBLIC weft_models weft_quant weft_tokenizer weft_checkpoint PRIVATE weft_runtime
+weft_library(pretrained PUBLIC weft_models weft_quant weft_chat weft_checkpoint PRIVATE weft_runtime
              nlohmann_json::nlohmann_json)
 weft_test_libraries(pretrained weft_train)
 weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway nlohmann_json::nlohmann_json

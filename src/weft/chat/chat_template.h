@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "weft/config/config.h"
+#include "weft/jinja/template.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
@@ -19,33 +19,32 @@ struct Conversation {
   bool add_generation_prompt = true;  // Ends with the start of the next answer.
 };
 
-struct RenderedChat {
-  struct Span {
-    size_t begin, end;  // Bytes of `text`.
-  };
-  std::string text;
-  std::vector<Span> generated;  // What the template marks as the assistant's, with {% generation %}.
-};
-
 // A model's chat template with its special tokens. Immutable, cheap to copy and thread-safe.
 class ChatTemplate {
  public:
   // Whether there is one, from the config's chat_template or chat_template_path or else with the tokenizer.
   static bool Exists(const Tokenizer& tokenizer, const Config& config);
 
-  // That one, with chat_template_kwargs as the defaults of its variables. If there is none, the Error says how to give one.
+  // That one, with chat_template_kwargs as the defaults of its variables. If there is none, the Error says how to give
+  // one.
   ChatTemplate(const Tokenizer& tokenizer, const Config& config);
 
-  // From the text of a tokenizer_config.json. `name` stands for the template in messages.
-  ChatTemplate(std::string_view tokenizer_config, const Config& config, std::string_view name);
+  // The same from the text of a tokenizer_config.json.
+  ChatTemplate(std::string_view tokenizer_config, const Config& config);
 
   // Throws an Error if the conversation is malformed or too large, or the template refuses it. Tokenize the text with
   // Tokenizer::Encode, which adds nothing: a template writes its own BOS.
-  RenderedChat Render(const Conversation& conversation) const;
+  jinja::Rendering Render(const Conversation& conversation) const;
 
  private:
   struct Parts;
   std::shared_ptr<const Parts> parts_;
 };
+
+// The template that chat_template or chat_template_path gives, if either is set.
+std::optional<std::string> GivenChatTemplate(const Config& config);
+
+// The tokenizer to save with a model: that template takes the place of its own.
+Tokenizer WithGivenChatTemplate(const Tokenizer& tokenizer, const Config& config);
 
 }  // namespace weft

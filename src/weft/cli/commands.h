@@ -9,6 +9,7 @@ namespace weft {
 int TrainCommand(std::span<const std::string> args);
 int CheckCommand(std::span<const std::string> args);
 int DecodeCommand(std::span<const std::string> args);
+int ChatCommand(std::span<const std::string> args);
 int ExportCommand(std::span<const std::string> args);
 int EvalCommand(std::span<const std::string> args);
 int CompileCommand(std::span<const std::string> args);

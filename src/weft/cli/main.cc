@@ -53,6 +53,15 @@ constexpr Command kCommands[] = {
                  "  weft decode out/a decode_sampling_strategy=nucleus decode_sampling_nucleus_p=0.9\n"
                  "  weft decode out/a prompts_file=prompts.txt > answers.jsonl\n",
      .spans_processes = true},
+    {.name = "chat",
+     .run = ChatCommand,
+     .summary = "Talk with a model, or print the prompt that a chat template makes.",
+     .usage =
+         "  weft chat MODEL [KEY=VALUE ...]     each line of standard input is a message; /clear starts again\n"
+         "  weft chat --render TEMPLATE [--tools FILE] [--no-generation-prompt] [KEY=VALUE ...]\n"
+         "  --render reads a JSON array of messages. TEMPLATE is a Jinja file, a tokenizer_config.json or a model.\n",
+     .examples = "  weft chat hf://HuggingFaceTB/SmolLM2-135M-Instruct system_prompt=\"Answer briefly.\"\n"
+                 "  weft chat --render my.jinja 'chat_template_kwargs={\"bos_token\": \"<s>\"}' < messages.json\n"},
     {.name = "export",
      .run = ExportCommand,
      .summary = "Write a model for transformers or MaxText.",

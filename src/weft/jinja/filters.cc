@@ -158,12 +158,15 @@ Value KeyOf(const Value& item, const Value& path, const Value& case_sensitive) {
 }
 
 Value Sorted(const List& items, const Value& path, const Value& case_sensitive, const Value& reverse) {
-  Require(!path.is(kString) || path.text().find(',') == std::string::npos, "sorting by several attributes is not supported");
+  Require(!path.is(kString) || path.text().find(',') == std::string::npos,
+          "sorting by several attributes is not supported");
   Entries keyed;
   // In a list, so that keys that are equal need have no order.
   for (const Value& item : items) keyed.emplace_back(Value(List{KeyOf(item, path, case_sensitive)}), item);
   const bool descending = IsTrue(reverse);
-  std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) { return descending ? Less(b.first, a.first) : Less(a.first, b.first); });
+  std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
+    return descending ? Less(b.first, a.first) : Less(a.first, b.first);
+  });
   List sorted;
   for (const auto& entry : keyed) sorted.push_back(entry.second);
   return Value(std::move(sorted));
@@ -183,7 +186,8 @@ List Pairs(const Value& dict) {
 Value Items(const Value& subject) { return Value(subject.is(kUndefined) ? List{} : Pairs(subject), kGenerator); }
 
 Value SortDict(const Value& subject, const Arguments& arguments) {
-  const auto [case_sensitive, by, reverse] = arguments.Bind({{"case_sensitive", false}, {"by", "key"}, {"reverse", false}});
+  const auto [case_sensitive, by, reverse] =
+      arguments.Bind({{"case_sensitive", false}, {"by", "key"}, {"reverse", false}});
   Require(by.text() == "key" || by.text() == "value", "dictsort sorts by key or by value");
   return Sorted(Pairs(subject), by.text() == "key" ? 0 : 1, case_sensitive, reverse);
 }
@@ -208,7 +212,8 @@ Value Unique(const Value& subject, const Arguments& arguments) {
 Value Sum(const Value& subject, const Arguments& arguments) {
   auto [path, sum] = arguments.Bind({{"attribute", Value()}, {"start", 0}});
   for (const Value& item : ToList(subject)) sum = Calculate("+", sum, PartOf(item, path));
-  Require(!sum.is(kFloat, kString), "the sum of floats or strings is not supported");  // Python's versions round differently.
+  Require(!sum.is(kFloat, kString),
+          "the sum of floats or strings is not supported");  // Python's versions round differently.
   return sum;
 }
 
@@ -267,16 +272,44 @@ Value Default(const Value& subject, const Arguments& arguments) {
 }  // namespace
 
 Value ApplyFilter(const std::string& name, const Value& subject, const Arguments& arguments) {
-  static const std::map<std::string_view, Filter> filters{
-      {"abs", Plain<Abs>}, {"capitalize", Plain<Changed<Capitalize>>}, {"count", Plain<Length>}, {"d", Default},
-      {"default", Default}, {"dictsort", SortDict}, {"e", Plain<Escape>}, {"escape", Plain<Escape>},
-      {"first", Plain<First>}, {"float", Float}, {"format", Format}, {"indent", Indent}, {"int", Int},
-      {"items", Plain<Items>}, {"join", JoinItems}, {"last", Plain<Last>}, {"length", Plain<Length>},
-      {"list", Plain<AsList>}, {"lower", Plain<Changed<Lower>>}, {"map", Map}, {"max", Extreme<true>},
-      {"min", Extreme<false>}, {"reject", Select<false, 0>}, {"rejectattr", Select<false, 1>}, {"replace", ReplaceText},
-      {"reverse", Plain<Reverse>}, {"round", Round}, {"safe", Plain<MarkSafe>}, {"select", Select<true, 0>},
-      {"selectattr", Select<true, 1>}, {"sort", Sort}, {"string", Plain<AsString>}, {"sum", Sum},
-      {"title", Plain<TitleWords>}, {"tojson", Json}, {"trim", Trim}, {"unique", Unique}, {"upper", Plain<Changed<Upper>>}};
+  static const std::map<std::string_view, Filter> filters{{"abs", Plain<Abs>},
+                                                          {"capitalize", Plain<Changed<Capitalize>>},
+                                                          {"count", Plain<Length>},
+                                                          {"d", Default},
+                                                          {"default", Default},
+                                                          {"dictsort", SortDict},
+                                                          {"e", Plain<Escape>},
+                                                          {"escape", Plain<Escape>},
+                                                          {"first", Plain<First>},
+                                                          {"float", Float},
+                                                          {"format", Format},
+                                                          {"indent", Indent},
+                                                          {"int", Int},
+                                                          {"items", Plain<Items>},
+                                                          {"join", JoinItems},
+                                                          {"last", Plain<Last>},
+                                                          {"length", Plain<Length>},
+                                                          {"list", Plain<AsList>},
+                                                          {"lower", Plain<Changed<Lower>>},
+                                                          {"map", Map},
+                                                          {"max", Extreme<true>},
+                                                          {"min", Extreme<false>},
+                                                          {"reject", Select<false, 0>},
+                                                          {"rejectattr", Select<false, 1>},
+                                                          {"replace", ReplaceText},
+                                                          {"reverse", Plain<Reverse>},
+                                                          {"round", Round},
+                                                          {"safe", Plain<MarkSafe>},
+                                                          {"select", Select<true, 0>},
+                                                          {"selectattr", Select<true, 1>},
+                                                          {"sort", Sort},
+                                                          {"string", Plain<AsString>},
+                                                          {"sum", Sum},
+                                                          {"title", Plain<TitleWords>},
+                                                          {"tojson", Json},
+                                                          {"trim", Trim},
+                                                          {"unique", Unique},
+                                                          {"upper", Plain<Changed<Upper>>}};
   const auto found = filters.find(name);
   Require(found != filters.end(), "the filter {} is not supported", name);
   return found->second(subject, arguments);

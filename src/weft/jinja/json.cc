@@ -124,7 +124,8 @@ class Writer {
 
 Value FromJson(std::string_view text, std::string_view name) try {
   RequireShortText(std::ssize(text));
-  Require(text.find('\0') == std::string_view::npos, "it is not JSON: it has a NUL byte");  // The parser would end there.
+  Require(text.find('\0') == std::string_view::npos,
+          "it is not JSON: it has a NUL byte");  // The parser would end there.
   const Budget budget(Budget::kUsual);
   Builder builder;
   nlohmann::json::sax_parse(text, &builder);

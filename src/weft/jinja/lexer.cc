@@ -76,7 +76,8 @@ class Lexer {
     std::string_view rest = StripLeft(text.substr(OpenerSize(text)));
     if (!rest.starts_with(word)) return kNowhere;
     rest = StripLeft(rest.substr(word.size()));
-    return rest.starts_with("%}") || rest.starts_with("-%}") || rest.starts_with("+%}") ? text.size() - rest.size() : kNowhere;
+    return rest.starts_with("%}") || rest.starts_with("-%}") || rest.starts_with("+%}") ? text.size() - rest.size()
+                                                                                        : kNowhere;
   }
 
   void Skip(size_t bytes) {
@@ -153,7 +154,8 @@ class Lexer {
       } else {
         Require(std::string_view("+-*/%~[](){}=<>.:|,").find(c) != kNowhere || rest_.starts_with("!="),
                 "unexpected character {:?}", Encode(Decode(rest_).substr(0, 1)));
-        open_brackets += static_cast<int>(c == '(' || c == '[' || c == '{') - static_cast<int>(c == ')' || c == ']' || c == '}');
+        open_brackets +=
+            static_cast<int>(c == '(' || c == '[' || c == '{') - static_cast<int>(c == ')' || c == ']' || c == '}');
         const auto pairs = {"//", "**", "==", "!=", "<=", ">="};
         Add(kOperator, std::ranges::count(pairs, rest_.substr(0, 2)) > 0 ? 2 : 1);
       }
@@ -170,7 +172,8 @@ class Lexer {
                           (*whole.ptr != '.' || (whole.ptr + 1 < fraction.ptr && IsDigit(whole.ptr[1])));
     const auto [end, fault] = is_float ? fraction : whole;
     Require(fault == std::errc(), "the number is too large");
-    Require(end == rest_.end() || std::string_view("_xXbB").find(*end) == kNowhere, "only plain decimal numbers are supported");
+    Require(end == rest_.end() || std::string_view("_xXbB").find(*end) == kNowhere,
+            "only plain decimal numbers are supported");
     Add(kLiteral, end - rest_.begin(), is_float ? Value(real) : Value(integer));
   }
 

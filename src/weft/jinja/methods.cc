@@ -56,7 +56,11 @@ std::optional<Value> CallOnString(const Value& self, const std::string& name, co
     for (const Value& item : ToList(arguments.Bind({{"iterable"}})[0])) parts.push_back(item.text());
     return Join(parts, text);
   }
-  const auto change = name == "lower" ? Lower : name == "upper" ? Upper : name == "title" ? Title : name == "capitalize" ? Capitalize : nullptr;
+  const auto change = name == "lower"        ? Lower
+                      : name == "upper"      ? Upper
+                      : name == "title"      ? Title
+                      : name == "capitalize" ? Capitalize
+                                             : nullptr;
   if (change == nullptr && name != "splitlines" && name != "isspace") return std::nullopt;
   arguments.RequireNone();
   if (name == "isspace") return !text.empty() && Strip(text).empty();
@@ -97,11 +101,15 @@ std::string_view MethodsOf(Value::Kind kind) {
              " isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper join ljust"
              " lower lstrip maketrans partition removeprefix removesuffix replace rfind rindex rjust rpartition rsplit"
              " rstrip split splitlines startswith strip swapcase title translate upper zfill ";
-    case kDict: return " copy fromkeys get items keys values ";
-    case kList: return " copy count index ";
+    case kDict:
+      return " copy fromkeys get items keys values ";
+    case kList:
+      return " copy count index ";
     case kTuple:
-    case kRange: return " count index ";
-    default: return "";
+    case kRange:
+      return " count index ";
+    default:
+      return "";
   }
 }
 
@@ -127,7 +135,7 @@ std::optional<Value> FindMethod(const Value& object, const std::string& name) {
     Require(result.has_value(), "the method {} of {} is not supported", name, object.type_name());
     return *result;
   };
-  return Value::Callable(call, object);
+  return Value::Method(call, object);
 }
 
 }  // namespace weft::jinja

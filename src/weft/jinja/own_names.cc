@@ -18,7 +18,9 @@ class Frame {
   }
 
  private:
-  bool Knows(const std::string& name) const { return known_.contains(name) || (outer_ != nullptr && outer_->Knows(name)); }
+  bool Knows(const std::string& name) const {
+    return known_.contains(name) || (outer_ != nullptr && outer_->Knows(name));
+  }
 
   void Visit(Node& node, bool certain) {
     if (node.kind == kFrame) return inner_.push_back(&node);

@@ -242,7 +242,9 @@ class Parser {
   Node Not() { return Accept("not") ? Make(kNot, {}, Deeper(&Parser::Not)) : Comparison(); }
 
   Node Comparison() {
-    const auto at_operator = [&] { return At({"==", "!=", "<", "<=", ">", ">=", "in"}) || (At({"not"}) && At({"in"}, 1)); };
+    const auto at_operator = [&] {
+      return At({"==", "!=", "<", "<=", ">", ">=", "in"}) || (At({"not"}) && At({"in"}, 1));
+    };
     Node first = Sum();
     if (!at_operator()) return first;
     Node node = Make(kCompare, {}, std::move(first));

@@ -33,37 +33,48 @@ std::string Quote(const std::string& text) {
 
 }  // namespace
 
-std::string Str(const Value& value) { return value.is(kString) ? value.text() : value.is(kUndefined) ? "" : Repr(value); }
+std::string Str(const Value& value) {
+  return value.is(kString) ? value.text() : value.is(kUndefined) ? "" : Repr(value);
+}
 
 std::string Repr(const Value& value) {
   Spend(4 * Budget::kStep);
   std::vector<std::string> parts;
   switch (value.kind()) {
-    case kNone: return "None";
-    case kUndefined: return "Undefined";
-    case kBool: return IsTrue(value) ? "True" : "False";
-    case kInt: return std::to_string(value.integer());
-    case kHugeInt: return value.digits();
+    case kNone:
+      return "None";
+    case kUndefined:
+      return "Undefined";
+    case kBool:
+      return IsTrue(value) ? "True" : "False";
+    case kInt:
+      return std::to_string(value.integer());
+    case kHugeInt:
+      return value.digits();
     case kFloat: {
       const std::string text = fmt::format("{}", value.number());
       return text == "-nan" ? "nan" : text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
     }
-    case kString: return value.safe() ? "Markup(" + Quote(value.text()) + ")" : Quote(value.text());
+    case kString:
+      return value.safe() ? "Markup(" + Quote(value.text()) + ")" : Quote(value.text());
     case kList:
     case kTuple:
       for (const Value& item : value.items()) parts.push_back(Repr(item));
-      return value.is(kList) ? "[" + Join(parts, ", ") + "]" : "(" + Join(parts, ", ") + (parts.size() == 1 ? ",)" : ")");
+      return value.is(kList) ? "[" + Join(parts, ", ") + "]"
+                             : "(" + Join(parts, ", ") + (parts.size() == 1 ? ",)" : ")");
     case kDict:
       for (const auto& [key, item] : value.entries()) parts.push_back(Repr(key) + ": " + Repr(item));
       return "{" + Join(parts, ", ") + "}";
-    default: Fail("printing {} is not supported", value.type_name());
+    default:
+      Fail("printing {} is not supported", value.type_name());
   }
 }
 
 Value Escape(const Value& value) {
   if (value.safe()) return value;
   std::string text = Str(value);
-  for (const auto& [from, to] : {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}}) {
+  for (const auto& [from, to] :
+       {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}}) {
     text = Replace(text, from, to);
   }
   return Value(std::move(text)).WithSafe(true);
@@ -80,7 +91,8 @@ std::string FormatPercent(const Value& format, const Value& values) {
       continue;
     }
     const char conversion = text[at];
-    Require(std::string_view("srd").find(conversion) != std::string::npos, "only %s, %r, %d and %% are supported in a format");
+    Require(std::string_view("srd").find(conversion) != std::string::npos,
+            "only %s, %r, %d and %% are supported in a format");
     const std::optional<Value> value = rest.Next();
     Require(value.has_value(), "the format has too few arguments");
     out += conversion == 's' ? Str(*value) : Repr(conversion == 'r' ? *value : Value(value->integer()));

@@ -113,7 +113,8 @@ std::string Encode(std::u32string_view characters) {
 }
 
 bool IsSpace(char32_t character) {
-  if (character <= 0x85) return (character >= 9 && character <= 13) || (character >= 28 && character <= 32) || character == 0x85;
+  if (character <= 0x85)
+    return (character >= 9 && character <= 13) || (character >= 28 && character <= 32) || character == 0x85;
   const utf8proc_category_t category = utf8proc_category(character);
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
 }
@@ -168,7 +169,8 @@ std::vector<std::string> Split(std::string_view text, std::optional<std::string_
   }
 }
 
-std::vector<std::string> SplitFromRight(std::string_view text, std::optional<std::string_view> separator, int64_t most) {
+std::vector<std::string> SplitFromRight(std::string_view text, std::optional<std::string_view> separator,
+                                        int64_t most) {
   const std::string reversed = Reversed(separator.value_or(""));
   if (separator) separator = reversed;
   std::vector<std::string> parts = Split(Reversed(text), separator, most);

@@ -40,7 +40,8 @@ class Renderer {
  private:
   // Counts a step. An error leaves line_ at the innermost node.
   template <class Result>
-  Result Step(Result (Renderer::*visit)(const Node&, const ScopePointer&), const Node& node, const ScopePointer& scope) {
+  Result Step(Result (Renderer::*visit)(const Node&, const ScopePointer&), const Node& node,
+              const ScopePointer& scope) {
     constexpr int kMostDepth = 1000;
     const int outer = std::exchange(line_, node.line);
     Spend();
@@ -73,8 +74,11 @@ class Renderer {
           if (IsTrue(Evaluate(children[i], scope))) return Execute(children[i + 1], scope);
         }
         break;
-      case kFor: return For(node, scope);
-      case kSet: Set(children[1], Evaluate(children[0], scope), scope); break;
+      case kFor:
+        return For(node, scope);
+      case kSet:
+        Set(children[1], Evaluate(children[0], scope), scope);
+        break;
       case kGeneration: {
         const size_t begin = out_->size();
         Execute(children[0], Within(scope));
@@ -82,7 +86,8 @@ class Renderer {
         misplaced_span_ |= out_ != &result_.text;
         break;
       }
-      default: return node.kind == kBreak ? Flow::kLeaveLoop : Flow::kNextItem;
+      default:
+        return node.kind == kBreak ? Flow::kLeaveLoop : Flow::kNextItem;
     }
     return Flow::kOn;
   }
@@ -97,9 +102,9 @@ class Renderer {
       return IsTrue(Evaluate(node.children[2].children[0], scope_with(item)));
     });
     const Value name = "loop", variable = Value::Loop([weak = std::weak_ptr(loop)](const std::string& attribute) {
-      Require(!weak.expired(), "using a loop after its end is not supported");
-      return weak.lock()->Attribute(attribute);
-    });
+                                 Require(!weak.expired(), "using a loop after its end is not supported");
+                                 return weak.lock()->Attribute(attribute);
+                               });
     bool finished_once = false;  // Jinja runs else unless the body has reached its end.
     while (const std::optional<Value> item = loop->Next()) {
       const ScopePointer inner = scope_with(*item);
@@ -127,42 +132,56 @@ class Renderer {
   Value Expression(const Node& node, const ScopePointer& scope) {
     const auto child = [&](size_t i) { return Evaluate(node.children[i], scope); };
     switch (node.kind) {
-      case kConstant: return node.value;
-      case kVariable: return Look(node.value, *scope);
-      case kAttribute: return GetAttribute(child(0), node.value);
-      case kNot: return !IsTrue(child(0));
-      case kSign: return Calculate("*", node.value.text() == "-" ? -1 : 1, Calculate("-", child(0), 0));
+      case kConstant:
+        return node.value;
+      case kVariable:
+        return Look(node.value, *scope);
+      case kAttribute:
+        return GetAttribute(child(0), node.value);
+      case kNot:
+        return !IsTrue(child(0));
+      case kSign:
+        return Calculate("*", node.value.text() == "-" ? -1 : 1, Calculate("-", child(0), 0));
       case kAnd:
       case kOr: {
         const Value left = child(0);
         return IsTrue(left) == (node.kind == kOr) ? left : child(1);
       }
-      case kChoice: return child(IsTrue(child(0)) ? 1 : 2);
-      case kCompare: return Comparison(node, scope);
+      case kChoice:
+        return child(IsTrue(child(0)) ? 1 : 2);
+      case kCompare:
+        return Comparison(node, scope);
       case kMacro:
         return Value::Callable([this, &node, home = std::weak_ptr(scope)](const Arguments& arguments) {
           Require(!home.expired(), "calling a macro outside the block that defines it is not supported");
           return CallMacro(node, arguments, Within(home.lock()));
         });
-      case kCapture: return Capture(node.children[0], Within(scope));
+      case kCapture:
+        return Capture(node.children[0], Within(scope));
       case kCall:
       case kFilter:
-      case kTest: return Call(node, scope);
-      default: return Combine(node, ArgumentsOf(node.children, scope).positional);
+      case kTest:
+        return Call(node, scope);
+      default:
+        return Combine(node, ArgumentsOf(node.children, scope).positional);
     }
   }
 
   static Value Combine(const Node& node, List values) {
     switch (node.kind) {
-      case kBinary: return Calculate(node.value.text(), values[0], values[1]);
-      case kItem: return GetItem(values[0], values[1]);
-      case kSlice: return GetSlice(values[0], values[1], values[2], values[3]);
+      case kBinary:
+        return Calculate(node.value.text(), values[0], values[1]);
+      case kItem:
+        return GetItem(values[0], values[1]);
+      case kSlice:
+        return GetSlice(values[0], values[1], values[2], values[3]);
       case kDictOf: {
         Entries entries;
         for (size_t i = 0; i < values.size(); i += 2) Assign(entries, values[i], values[i + 1]);
         return Value(std::move(entries));
       }
-      default: return Value(std::move(values), node.kind == kListOf ? Value::kList : Value::kTuple);
+      default:
+        return Value(std::move(values), node.kind == kListOf ? Value::kList : Value::kTuple);
     }
   }
 
@@ -215,7 +234,8 @@ class Renderer {
     arguments.Bind(parameters, values);
     for (size_t i = 0; i < declared.size(); ++i) Assign(scope->variables, declared[i].value, values[i]);
     for (const Node& node : declared.subspan(arguments.positional.size())) {  // A default may use the other parameters.
-      if (Find(arguments.named, node.value) == nullptr) Assign(scope->variables, node.value, Evaluate(node.children[0], scope));
+      if (Find(arguments.named, node.value) == nullptr)
+        Assign(scope->variables, node.value, Evaluate(node.children[0], scope));
     }
     return Capture(macro.children.back(), scope);
   }

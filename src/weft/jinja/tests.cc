@@ -9,8 +9,9 @@ namespace weft::jinja {
 bool ApplyTest(const std::string& name, const Value& subject, const Arguments& arguments) {
   using enum Value::Kind;
   static const std::map<std::string_view, std::string_view> comparisons{
-      {"==", "=="}, {"eq", "=="}, {"equalto", "=="}, {"!=", "!="}, {"ne", "!="}, {"<", "<"},           {"lt", "<"}, {"lessthan", "<"},
-      {"<=", "<="}, {"le", "<="}, {">", ">"},        {"gt", ">"},  {">=", ">="}, {"greaterthan", ">"}, {"ge", ">="}, {"in", "in"}};
+      {"==", "=="}, {"eq", "=="},         {"equalto", "=="}, {"!=", "!="}, {"ne", "!="}, {"<", "<"},
+      {"lt", "<"},  {"lessthan", "<"},    {"<=", "<="},      {"le", "<="}, {">", ">"},   {"gt", ">"},
+      {">=", ">="}, {"greaterthan", ">"}, {"ge", ">="},      {"in", "in"}};
   if (const auto found = comparisons.find(name); found != comparisons.end()) {
     return Compare(found->second, subject, arguments.Bind({{"seq"}})[0]);
   }

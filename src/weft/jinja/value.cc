@@ -57,11 +57,16 @@ Value Value::Loop(Attributes attributes) {
   return value;
 }
 
-Value Value::Callable(Function function, const Value& captured) {
+Value Value::Callable(Function function) {
   Value value;
   value.kind_ = kFunction;
-  value.Holds(captured);
   value.held_ = std::make_shared<Function>(std::move(function));
+  return value;
+}
+
+Value Value::Method(Function function, const Value& self) {
+  Value value = Callable(std::move(function));
+  value.Holds(self);
   return value;
 }
 
@@ -74,8 +79,9 @@ void Value::Holds(const Value& part) {
 
 std::string_view Value::type_name() const {
   static constexpr std::array kNames{
-      "none",    "undefined", "a boolean",        "an integer",  "a float", "an integer of over 64 bits", "a string", "a list",
-      "a tuple", "a range",   "a view of a dict", "a generator", "a dict",  "a namespace",                "a loop",   "a function"};
+      "none",     "undefined",   "a boolean", "an integer", "a float",          "an integer of over 64 bits",
+      "a string", "a list",      "a tuple",   "a range",    "a view of a dict", "a generator",
+      "a dict",   "a namespace", "a loop",    "a function"};
   return kNames[static_cast<size_t>(kind_)];
 }
 
@@ -182,18 +188,23 @@ bool Equal(const Value& a, const Value& b) {
   if (a.kind() != b.kind()) return false;
   switch (a.kind()) {
     case kNone:
-    case kUndefined: return true;
-    case kString: return a.text() == b.text();
-    case kHugeInt: return a.digits() == b.digits();
+    case kUndefined:
+      return true;
+    case kString:
+      return a.text() == b.text();
+    case kHugeInt:
+      return a.digits() == b.digits();
     case kList:
     case kTuple:
-    case kRange: return std::ranges::equal(a.items(), b.items(), Equal);
+    case kRange:
+      return std::ranges::equal(a.items(), b.items(), Equal);
     case kDict:
       return Length(a) == Length(b) && std::ranges::all_of(a.entries(), [&](const auto& entry) {
                const Value* other = Find(b.entries(), entry.first);
                return other != nullptr && Equal(entry.second, *other);
              });
-    default: Fail("comparing {} with another is not supported", a.type_name());
+    default:
+      Fail("comparing {} with another is not supported", a.type_name());
   }
 }
 

@@ -55,7 +55,8 @@ class Value {
   static Value Undefined(std::string_view name) { return {std::string(name), kUndefined}; }
   static Value Namespace(Entries& entries);  // Not owned, so a cycle leaks nothing.
   static Value Loop(Attributes attributes);
-  static Value Callable(Function function, const Value& captured = {});
+  static Value Callable(Function function);
+  static Value Method(Function function, const Value& self);  // The function holds `self`.
 
   Kind kind() const { return kind_; }
   bool is(std::same_as<Kind> auto... kinds) const { return ((kind_ == kinds) || ...); }

@@ -24,9 +24,21 @@ Tokenizer LoadFile(const Path& file, const Source& folder) {
     const std::optional<Path> path = folder.Find(name);
     return path ? std::optional(ReadText(*path, kMostFileBytes)) : std::nullopt;
   };
-  const std::string config =
-      FoldTokenizerConfig(read("tokenizer_config.json").value_or("{}"), read("special_tokens_map.json").value_or("{}"),
-                          read("chat_template.jinja"));
+  const auto read_rare = [&](std::string_view name) -> std::optional<std::string> {
+    try {
+      return read(name);
+    } catch (const NotCached&) {
+      return std::nullopt;  // Whatever filled the cache may never have asked for it.
+    }
+  };
+  ChatTemplateFiles chat{.usual = read("chat_template.jinja")};
+  if (chat.usual) {
+    chat.tool_use = read_rare("additional_chat_templates/tool_use.jinja");
+  } else {
+    chat.processor_json = read_rare("chat_template.json");
+  }
+  const std::string config = FoldTokenizerConfig(read("tokenizer_config.json").value_or("{}"),
+                                                 read("special_tokens_map.json").value_or("{}"), chat);
   std::string bytes = ReadFile(file, kMostFileBytes);
   Require(!bytes.starts_with("version https://git-lfs"), "it is a Git LFS pointer. Fetch the file with `git lfs pull`");
   if (!IsSentencePiece(bytes)) return Tokenizer::Parse(ReadText(file, kMostFileBytes), config);
@@ -179,6 +191,11 @@ std::optional<int32_t> Tokenizer::bos() const { return parts_->parsed.first; }
 std::optional<int32_t> Tokenizer::named_bos() const { return parts_->named_bos; }
 std::optional<int32_t> Tokenizer::eos() const { return parts_->eos; }
 const std::string& Tokenizer::json() const { return parts_->json; }
+const std::string& Tokenizer::config_json() const { return parts_->config_json; }
+
+Tokenizer Tokenizer::WithChatTemplate(const std::string& source) const {
+  return Parse(json(), FoldTokenizerConfig(config_json(), "{}", {.usual = source}));
+}
 
 std::string Tokenizer::Fingerprint() const {
   std::string from_config = fmt::format("{}", eos().value_or(-1));

@@ -71,11 +71,17 @@ TokenizerConfig ParseTokenizerConfig(std::string_view text) try {
   Fail("its tokenizer_config.json is damaged ({})", fault.what());
 }
 
-std::string FoldTokenizerConfig(std::string_view text, std::string_view special_tokens,
-                                const std::optional<std::string>& chat_template) {
+std::string FoldTokenizerConfig(std::string_view text, std::string_view special_tokens, const ChatTemplateFiles& chat) {
   Json root = ParseObject(text);
   if (!root.contains("added_tokens_decoder")) root.update(ParseObject(special_tokens, "special_tokens_map.json"));
-  if (chat_template) root["chat_template"] = *chat_template;
+  if (chat.usual && chat.tool_use) {
+    root["chat_template"] = {{{"name", "default"}, {"template", *chat.usual}},
+                             {{"name", "tool_use"}, {"template", *chat.tool_use}}};
+  } else if (chat.usual) {
+    root["chat_template"] = *chat.usual;
+  } else if (chat.processor_json && root["chat_template"].is_null()) {
+    root["chat_template"] = ParseObject(*chat.processor_json, "chat_template.json")["chat_template"];
+  }
   for (const auto& [key, value] : root.items()) {
     // Without this mark, transformers takes an object for a token only in special_tokens_map.json.
     if (key.ends_with("_token") && value.is_object()) value["__type"] = "AddedToken";

@@ -27,9 +27,14 @@ struct TokenizerConfig {
 // What would change the ids and is not implemented is refused by name.
 TokenizerConfig ParseTokenizerConfig(std::string_view text);
 
-// The config with special_tokens_map.json and chat_template.jinja folded in, as transformers ranks the three.
-std::string FoldTokenizerConfig(std::string_view text, std::string_view special_tokens,
-                                const std::optional<std::string>& chat_template);
+struct ChatTemplateFiles {
+  std::optional<std::string> usual;           // chat_template.jinja
+  std::optional<std::string> tool_use;        // Its companion in additional_chat_templates.
+  std::optional<std::string> processor_json;  // chat_template.json, which counts only if there is no other.
+};
+
+// The config with special_tokens_map.json and the chat templates folded in, as transformers ranks them.
+std::string FoldTokenizerConfig(std::string_view text, std::string_view special_tokens, const ChatTemplateFiles& chat);
 
 // The config to save: it names BOS and EOS, and has transformers run tokenizer.json as it is written.
 std::string SavedTokenizerConfig(std::string_view text, std::string_view bos, std::string_view eos);
