@@ -97,8 +97,7 @@ struct ChatTemplate::Parts {
 };
 
 bool ChatTemplate::Exists(const Tokenizer& tokenizer, const Config& config) {
-  return GivenChatTemplate(config) ||
-         NamedTemplate(ReadObject(tokenizer.config_json(), "tokenizer_config.json"), "default");
+  return GivenChatTemplate(config) || FindChatTemplate(tokenizer, "default");
 }
 
 ChatTemplate::ChatTemplate(const Tokenizer& tokenizer, const Config& config)
@@ -130,6 +129,10 @@ jinja::Rendering ChatTemplate::Render(const Conversation& conversation) const {
   } catch (const Error& error) {
     Fail("{}, {}", parts_->name, error.what());
   }
+}
+
+std::optional<std::string> FindChatTemplate(const Tokenizer& tokenizer, const char* name) {
+  return NamedTemplate(ReadObject(tokenizer.config_json(), "tokenizer_config.json"), name);
 }
 
 std::optional<std::string> GivenChatTemplate(const Config& config) {

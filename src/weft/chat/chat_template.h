@@ -41,6 +41,9 @@ class ChatTemplate {
   std::shared_ptr<const Parts> parts_;
 };
 
+// The tokenizer's own, by its name: default or tool_use.
+std::optional<std::string> FindChatTemplate(const Tokenizer& tokenizer, const char* name);
+
 // The template that chat_template or chat_template_path gives, if either is set.
 std::optional<std::string> GivenChatTemplate(const Config& config);
 

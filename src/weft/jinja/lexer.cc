@@ -151,9 +151,9 @@ class Lexer {
         Add(kName, std::ranges::find_if_not(rest_, IsInName) - rest_.begin());
       } else if (c == '"' || c == '\'') {
         String();
+      } else if (std::string_view("+-*/%~[](){}=<>.:|,").find(c) == kNowhere && !rest_.starts_with("!=")) {
+        Fail("unexpected character {:?}", Encode(Decode(rest_).substr(0, 1)));
       } else {
-        Require(std::string_view("+-*/%~[](){}=<>.:|,").find(c) != kNowhere || rest_.starts_with("!="),
-                "unexpected character {:?}", Encode(Decode(rest_).substr(0, 1)));
         open_brackets +=
             static_cast<int>(c == '(' || c == '[' || c == '{') - static_cast<int>(c == ')' || c == ']' || c == '}');
         const auto pairs = {"//", "**", "==", "!=", "<=", ">="};

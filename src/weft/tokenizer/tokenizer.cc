@@ -192,6 +192,7 @@ std::optional<int32_t> Tokenizer::named_bos() const { return parts_->named_bos; 
 std::optional<int32_t> Tokenizer::eos() const { return parts_->eos; }
 const std::string& Tokenizer::json() const { return parts_->json; }
 const std::string& Tokenizer::config_json() const { return parts_->config_json; }
+const std::vector<AddedToken>& Tokenizer::added() const { return parts_->parsed.added; }
 
 Tokenizer Tokenizer::WithChatTemplate(const std::string& source) const {
   return Parse(json(), FoldTokenizerConfig(config_json(), "{}", {.usual = source}));

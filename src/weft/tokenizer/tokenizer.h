@@ -14,6 +14,8 @@
 
 namespace weft {
 
+struct AddedToken;
+
 // Text to ids and back. Every kind of file becomes a Hugging Face tokenizer.json when it is read. Immutable, cheap to
 // copy and thread-safe.
 class Tokenizer {
@@ -53,6 +55,7 @@ class Tokenizer {
   std::optional<int32_t> eos() const;
   const std::string& json() const;         // The text of tokenizer.json.
   const std::string& config_json() const;  // And of tokenizer_config.json.
+  const std::vector<AddedToken>& added() const;  // What the two say of the tokens that are matched whole.
 
   Tokenizer WithChatTemplate(const std::string& source) const;
 

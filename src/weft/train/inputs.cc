@@ -8,6 +8,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/random.h"
+#include "weft/chat/chat_template.h"
 #include "weft/cluster/agree.h"
 #include "weft/config/data_keys.h"
 #include "weft/data/inspect.h"
