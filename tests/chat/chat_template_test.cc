@@ -57,7 +57,7 @@ class ModelFolder : public testing::Test {
   // After a save, as in a checkpoint or an export.
   std::string Render(const Conversation& conversation = {kHello}, const Config& config = {}) const {
     const TempFolder saved;
-    WithGivenChatTemplate(Tokenizer::Load(folder_.path()), config).Save(saved.path());
+    WithGivenChatTemplate(Tokenizer::Load(folder_.path()), config)->Save(saved.path());
     return ChatTemplate(Tokenizer::Load(saved.path()), {}).Render(conversation).text;
   }
 

@@ -77,7 +77,8 @@ TEST(Jinja, LimitsWorkSizeAndDepth) {
   EXPECT_THAT(repeated("1", "[n.x]", 99999), HasSubstr("nested more than 100"));
   EXPECT_THAT(repeated("1", "[n.x].count", 99999), HasSubstr("nested more than 100"));
   for (const char* part : {"(", "[", "-", "not ", "1 + ", "a.", "a | ", "1 if 1 else ", "f("}) {
-    EXPECT_THAT(FaultOf("{{ " + Repeat(part, 9999) + "a" + Repeat(")", 9999) + "}}"), HasSubstr("nested more than 200")) << part;
+    EXPECT_THAT(FaultOf("{{ " + Repeat(part, 9999) + "a" + Repeat(")", 9999) + "}}"), HasSubstr("nested more than 200"))
+        << part;
   }
   EXPECT_THAT(FaultOf(Repeat("{% if 1 %}", 9999)), HasSubstr("nested more than 200"));
   EXPECT_THAT(FaultOf(Repeat("a", 2 << 20)), HasSubstr("1 MiB"));

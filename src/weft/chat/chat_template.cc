@@ -146,9 +146,11 @@ std::optional<std::string> GivenChatTemplate(const Config& config) {
   return source;
 }
 
-Tokenizer WithGivenChatTemplate(const Tokenizer& tokenizer, const Config& config) {
+std::optional<Tokenizer> WithGivenChatTemplate(const std::optional<Tokenizer>& tokenizer, const Config& config) {
   const std::optional<std::string> source = GivenChatTemplate(config);
-  return Compile(source, NameOf(config)) ? tokenizer.WithChatTemplate(*source) : tokenizer;
+  if (!Compile(source, NameOf(config))) return tokenizer;
+  Require<UsageError>(tokenizer.has_value(), "a chat template is kept with the tokenizer, so set tokenizer_path too");
+  return tokenizer->WithChatTemplate(*source);
 }
 
 }  // namespace weft

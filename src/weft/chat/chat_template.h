@@ -48,6 +48,6 @@ std::optional<std::string> FindChatTemplate(const Tokenizer& tokenizer, const ch
 std::optional<std::string> GivenChatTemplate(const Config& config);
 
 // The tokenizer to save with a model: that template takes the place of its own.
-Tokenizer WithGivenChatTemplate(const Tokenizer& tokenizer, const Config& config);
+std::optional<Tokenizer> WithGivenChatTemplate(const std::optional<Tokenizer>& tokenizer, const Config& config);
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 
 #include "weft/base/log.h"
 #include "weft/base/memory.h"
+#include "weft/chat/chat_template.h"
 #include "weft/checkpoint/weight_files.h"
 #include "weft/models/model.h"
 #include "weft/pretrained/hub_config.h"
@@ -35,12 +36,19 @@ NamedArrays LoadAsStored(Config config, const Pretrained& model) {
   return arrays;
 }
 
+std::optional<Tokenizer> TokenizerToExport(const Config& config, const Pretrained& model) {
+  const std::optional<Tokenizer> tokenizer =
+      config.tokenizer_path.empty() ? model.LoadTokenizer() : TokenizerFor(config, model);
+  if (!tokenizer)
+    Log("warning: {} has no tokenizer, so neither has the export. tokenizer_path adds one", model.Describe());
+  return WithGivenChatTemplate(tokenizer, config);
+}
+
 void Export(Config config, const Pretrained& model, const Path& folder) {
   Require<UsageError>(!IsUrl(folder), "an export for transformers goes to a disk, and {} is not on one",
                       folder.string());
   RequireNewFolder(folder);
-  const std::optional<Tokenizer> tokenizer =
-      config.tokenizer_path.empty() ? model.LoadTokenizer() : TokenizerFor(config, model);
+  const std::optional<Tokenizer> tokenizer = TokenizerToExport(config, model);
   if (tokenizer) {
     const std::vector<int32_t> ids = EosIds(config, *tokenizer);
     config.eos_token_ids.clear();
@@ -63,8 +71,6 @@ void Export(Config config, const Pretrained& model, const Path& folder) {
       Log("warning: for a qwen2 model, AutoTokenizer splits text as Qwen does, whatever the file says. Unless this is "
           "Qwen's tokenizer, load it with PreTrainedTokenizerFast");
     }
-  } else {
-    Log("warning: {} has no tokenizer, so neither has the export. tokenizer_path adds one", model.Describe());
   }
   // Last, so that a folder that was cut short does not load.
   const HubConfig files = WriteHubConfig(config, tokenizer ? tokenizer->named_bos() : std::nullopt);

@@ -53,8 +53,8 @@ class Tokenizer {
   std::optional<int32_t> bos() const;        // Set only if the tokenizer puts it before a text, which GPT-2's does not.
   std::optional<int32_t> named_bos() const;  // The config's bos_token, whether or not it is put there.
   std::optional<int32_t> eos() const;
-  const std::string& json() const;         // The text of tokenizer.json.
-  const std::string& config_json() const;  // And of tokenizer_config.json.
+  const std::string& json() const;               // The text of tokenizer.json.
+  const std::string& config_json() const;        // And of tokenizer_config.json.
   const std::vector<AddedToken>& added() const;  // What the two say of the tokens that are matched whole.
 
   Tokenizer WithChatTemplate(const std::string& source) const;

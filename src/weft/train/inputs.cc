@@ -80,7 +80,8 @@ Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, 
   if (!EvalDataKey(config).empty() && (config.eval_interval > 0 || !config.IsSet("eval_interval"))) {
     eval.emplace(config, DataUse::kEvaluation);
   }
-  Inputs inputs{.tokenizer = ChooseTokenizer(config, train, start), .fingerprints = SettingsFiles(config)};
+  Inputs inputs{.tokenizer = WithGivenChatTemplate(ChooseTokenizer(config, train, start), config),
+                .fingerprints = SettingsFiles(config)};
 
   const int64_t offered = inputs.tokenizer ? inputs.tokenizer->size() : 0;
   const int64_t limit = start != nullptr || config.IsSet("vocab_size") ? config.vocab_size : offered;
@@ -159,7 +160,7 @@ Inputs OpenInputs(Config& config, const RunFolder& folder, const Pretrained* sta
   Inputs inputs{.train = batches(), .eval = config.eval_interval > 0 ? batches() : nullptr};
   inputs.fingerprints = SettingsFiles(config);
   folder.RequireSameInputs(inputs.fingerprints);
-  if (cluster::IsFirst()) inputs.tokenizer = GivenTokenizer(config, start);
+  if (cluster::IsFirst()) inputs.tokenizer = WithGivenChatTemplate(GivenTokenizer(config, start), config);
   return inputs;
 }
 

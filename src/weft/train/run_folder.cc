@@ -38,7 +38,7 @@ std::set<std::string_view> KeysThatMayChange() {
                                   "learning_rate_schedule_steps"};
   keys.insert(kBatchKeys.begin(), kBatchKeys.end());  // Their product with the devices is compared.
   for (const char* group :
-       {"Run", "Precision and memory", "Hardware", "Sharding", "Checkpoints", "Decoding", "Serving"}) {
+       {"Run", "Precision and memory", "Hardware", "Sharding", "Checkpoints", "Decoding", "Chat", "Serving"}) {
     for (const std::string_view key : KeysOfGroup(group)) {
       if (!key.starts_with("diloco_")) keys.insert(key);
     }
