@@ -43,9 +43,6 @@ bool IsIds(const arrow::DataType& type) {
 
 }  // namespace
 
-ColumnReader::ColumnReader(Path path, int64_t file_bytes, RecordSink& sink)
-    : path_(std::move(path)), sink_(sink), capped_(&counted_, (1 << 30) + 4 * file_bytes) {}
-
 void ColumnReader::Check(const arrow::Status& status) const {
   if (status.ok()) return;
   Fail("{}{}: {}. {}", path_.string(), rows_ > 0 ? fmt::format(", after record {}", rows_) : "", status.message(),
@@ -113,7 +110,7 @@ void ColumnReader::Add(const arrow::RecordBatch& batch) {
   const std::vector<int> indices = Find(*batch.schema());
   std::shared_ptr<arrow::Array> column = batch.column(indices[0]);
   for (const int index : std::span(indices).subspan(1)) {
-    column = Take(static_cast<const arrow::StructArray&>(*column).GetFlattenedField(index, pool()));
+    column = Take(static_cast<const arrow::StructArray&>(*column).GetFlattenedField(index));
   }
   // Arrow's readers trust a file's offsets, so they are checked. As bytes, since invalid UTF-8 spoils only its record.
   if (column->type_id() == Type::STRING) column = Take(column->View(arrow::binary()));

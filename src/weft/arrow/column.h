@@ -1,6 +1,5 @@
 #pragma once
 
-#include <arrow/memory_pool.h>
 #include <arrow/result.h>
 #include <arrow/type_fwd.h>
 
@@ -14,10 +13,8 @@ namespace weft {
 // Passes the sink's column of one file's batches on to it, row by row.
 class ColumnReader {
  public:
-  ColumnReader(Path path, int64_t file_bytes, RecordSink& sink);
+  ColumnReader(Path path, RecordSink& sink) : path_(std::move(path)), sink_(sink) {}
 
-  // For decoding. It has a cap, so that a small file cannot unpack into all memory.
-  arrow::MemoryPool* pool() { return &capped_; }
   int64_t rows() const { return rows_; }
 
   // The column's index, and then its index within each struct. Fails unless it is there, and holds text or ids.
@@ -38,8 +35,6 @@ class ColumnReader {
 
   Path path_;
   RecordSink& sink_;
-  arrow::ProxyMemoryPool counted_{arrow::system_memory_pool()};
-  arrow::CappedMemoryPool capped_;
   int64_t rows_ = 0;
   std::vector<int64_t> ids_;
 };

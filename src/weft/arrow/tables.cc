@@ -8,6 +8,7 @@
 #include <parquet/exception.h>
 #include <parquet/metadata.h>
 
+#include "weft/arrow/bounded_pool.h"
 #include "weft/arrow/column.h"
 #include "weft/arrow/input.h"
 
@@ -19,17 +20,17 @@ constexpr int64_t kBlockBytes = 4 << 20;
 // A file of tables, open to read one column.
 class Table {
  public:
-  Table(const Path& path, RecordSink& sink) : sink_(sink), file_(OpenForArrow(path)), column_(path, size_, sink) {}
+  Table(const Path& path, RecordSink& sink) : sink_(sink), file_(OpenForArrow(path)), column_(path, sink) {}
 
   void ReadParquet() try {
-    parquet::ReaderProperties properties(column_.pool());
+    parquet::ReaderProperties properties(BoundedPool());
     properties.enable_buffered_stream();
     properties.set_buffer_size(kBlockBytes);
     properties.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties decoding(/*use_threads=*/false);
     decoding.set_pre_buffer(false);  // It would hold the whole column.
-    const auto reader = column_.Take(parquet::arrow::FileReader::Make(
-        column_.pool(), parquet::ParquetFileReader::Open(file_, properties), decoding));
+    const auto reader = column_.Take(
+        parquet::arrow::FileReader::Make(BoundedPool(), parquet::ParquetFileReader::Open(file_, properties), decoding));
     const int leaf = FindLeaf(*reader);
     const auto metadata = reader->parquet_reader()->metadata();
     for (int group = 0; group < metadata->num_row_groups(); ++group) {
@@ -51,9 +52,10 @@ class Table {
 
   void ReadIpc() {
     arrow::ipc::IpcReadOptions options;
-    options.memory_pool = column_.pool();
+    options.memory_pool = BoundedPool();
     options.use_threads = false;
-    BytesAt(0, 6) == "ARROW1" ? ReadIpcFile(options) : ReadIpcStream(options);
+    const bool is_file = size_ >= 6 && column_.Take(file_->ReadAt(0, 6))->ToString() == "ARROW1";
+    is_file ? ReadIpcFile(options) : ReadIpcStream(options);
   }
 
  private:
@@ -80,7 +82,8 @@ class Table {
     std::shared_ptr<arrow::io::InputStream> stream;
     const auto open = [&] {
       stream = column_.Take(arrow::io::BufferedInputStream::Create(
-          kBlockBytes, column_.pool(), column_.Take(arrow::io::RandomAccessFile::GetStream(file_, 0, size_))));
+          kBlockBytes, arrow::default_memory_pool(),
+          column_.Take(arrow::io::RandomAccessFile::GetStream(file_, 0, size_))));
       return column_.Take(arrow::ipc::RecordBatchStreamReader::Open(stream, options));
     };
     options.included_fields = {column_.Find(*open()->schema())[0]};
@@ -94,10 +97,6 @@ class Table {
     // Arrow takes the end of the file for the end of the stream, and ignores what follows the mark.
     if (end == size_) sink_.Skip(column_.rows() + 1, "the stream lacks its end mark, so its writer did not finish");
     if (column_.Take(stream->Tell()) < size_) column_.Check(arrow::Status::Invalid("more follows the stream's end"));
-  }
-
-  std::string BytesAt(int64_t offset, int64_t count) const {
-    return column_.Take(file_->ReadAt(offset, std::min(count, size_ - offset)))->ToString();
   }
 
   void Reach(int64_t done, int64_t all) { sink_.Reach(static_cast<double>(done) / (static_cast<double>(all) + 1)); }
