@@ -13,6 +13,7 @@
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/norm.h"
 #include "weft/graph/ops/paged_attention.h"
+#include "weft/graph/ops/packed.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/ops/source.h"
@@ -42,6 +43,7 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(GradientOp<NormOp>), NormGradientKernel},
       {typeid(PagedAttentionOp), PagedAttentionKernel},
       {typeid(PutOp), PutKernel},
+      {typeid(PackedProductOp), PackedProductKernel},
       {typeid(ReduceOp), ReduceKernel},
       {typeid(RopeOp), RopeKernel},
       {typeid(ScanOp), ScanKernel},

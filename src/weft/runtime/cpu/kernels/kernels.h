@@ -17,6 +17,7 @@ KernelFactory MapKernel;
 KernelFactory MatmulKernel;
 KernelFactory NormKernel, NormGradientKernel;
 KernelFactory PagedAttentionKernel, PutKernel;
+KernelFactory PackedProductKernel;
 KernelFactory RopeKernel;
 KernelFactory ScanKernel;
 KernelFactory SigmoidUnitKernel, SigmoidUnitGradientKernel;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "weft/base/thread_pool.h"
+#include "weft/graph/ops/packed.h"
+#include "weft/runtime/cpu/kernels/elements.h"
+
+namespace weft::cpu {
+
+struct PlainMatrix {
+  Elements elements;
+  int64_t depth, columns;
+  bool transposed = false;  // It is stored as [columns, depth].
+};
+
+// Fills arrays of the PackedTypes, with the same bytes on every CPU. Returns false if a number is not finite, or too
+// large for the packing.
+[[nodiscard]] bool PackMatrix(const PlainMatrix& from, Packing packing, std::span<const Array> into, ThreadPool& pool);
+
+}  // namespace weft::cpu
