@@ -1,5 +1,6 @@
 #include "runtime/op_cases.h"
 
+#include "runtime/packed.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops/activation.h"
 #include "weft/graph/ops/adamw.h"
@@ -262,6 +263,19 @@ void AddAdamW(std::vector<ForwardCase>& cases) {
   }
 }
 
+void AddPacked(std::vector<ForwardCase>& cases) {
+  for (const Packing packing : kPackings) {
+    Arrays arguments = Pack(Normal({70, 37}, 1), packing);
+    arguments.insert(arguments.begin(), {Normal({1, 11, 70}, 2), Ids({2, 5}, 3, 37)});
+    const auto uses = [](In t) {
+      const Tensors matrix(t.begin() + 2, t.end());
+      return Tensors{PackedProduct(t[0], matrix, 37), PackedProduct(Slice(t[0], 1, 0, 1), matrix, 37),
+                     TakeColumns(matrix, t[1], 70)};
+    };
+    cases.push_back({fmt::format("packed_{}", Name(packing)), arguments, uses, 1e-6});
+  }
+}
+
 void AddNarrow(std::vector<ForwardCase>& cases) {
   const auto products = [](In t) {
     Tensors results;
@@ -300,7 +314,7 @@ void AddCollectives(std::vector<ForwardCase>& cases) {
 
 std::vector<ForwardCase> ForwardCases() {
   std::vector<ForwardCase> cases;
-  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddCollectives}) add(cases);
+  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddCollectives}) add(cases);
   return cases;
 }
 

@@ -5,14 +5,13 @@
 #include <utility>
 
 #include "weft/base/log.h"
-#include "weft/base/memory.h"
 #include "weft/data/corpus.h"
 #include "weft/eval/question_files.h"
 #include "weft/eval/scorer.h"
 #include "weft/eval/spaces.h"
 #include "weft/hardware/open.h"
 #include "weft/models/checks.h"
-#include "weft/models/model.h"
+#include "weft/pretrained/served.h"
 
 namespace weft {
 namespace {
@@ -55,16 +54,6 @@ Requests TextRequests(const Corpus& corpus, size_t limit, const RequestMaker& ma
   return requests;
 }
 
-NamedArrays LoadWeights(const Config& config, const Pretrained& model) {
-  const Weights declared = ModelWeights(config);
-  const int64_t needed = CountParameters(declared) * SizeOf(ParseDType(config.weight_dtype));
-  Require(needed <= AvailableMemory(), "the weights need {} of memory as {}, and {} is free", DescribeBytes(needed),
-          config.weight_dtype, DescribeBytes(AvailableMemory()));
-  NamedArrays weights = AllocateWeights(declared);
-  model.LoadWeights(config, weights);
-  return weights;
-}
-
 }  // namespace
 
 EvalResults EvaluateFiles(Config config, const Pretrained& model, size_t limit) {
@@ -93,7 +82,7 @@ EvalResults EvaluateFiles(Config config, const Pretrained& model, size_t limit) 
     }
   }
 
-  const NamedArrays weights = LoadWeights(config, model);
+  const NamedArrays weights = LoadScored(config, model);
   const auto backend = OpenOneDevice(config);
   Log("Evaluating {} in {} with a window of {} tokens, on {}", results.model, results.dtype, results.window,
       backend->Describe());

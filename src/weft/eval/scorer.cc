@@ -6,8 +6,10 @@
 #include "weft/base/memory.h"
 #include "weft/data/batch.h"
 #include "weft/data/packer.h"
+#include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/source.h"
 #include "weft/models/model.h"
+#include "weft/quant/packed_model.h"
 #include "weft/quant/quantize.h"
 #include "weft/report/progress.h"
 
@@ -15,6 +17,7 @@ namespace weft {
 namespace {
 
 constexpr int64_t kBatchTokens = 1024;  // Enough for the products to run at full speed.
+constexpr int64_t kScoredAtOnce = 512;  // Of a row. With a packed head, all their logits are held.
 
 // The `first` of a piece is the number of its request.
 using Row = std::vector<Segment>;
@@ -40,13 +43,21 @@ std::vector<Row> Pack(std::span<const Request> requests, int64_t length) {
 }
 
 // Parameters: inputs, targets, positions, segments, and the weights. The result is the loss of each token.
-Function Trace(const Config& config, Variables& variables, const Shape& shape) {
+Function Trace(const Config& config, const NamedArrays& weights, Variables& variables, const Shape& shape) {
   Tensors parameters(4);
   for (Tensor& parameter : parameters) parameter = Parameter({kI32, shape});
-  const Head head = TraceModel(config, variables, Pass::OverPackedRows(parameters[2], parameters[3]), parameters[0]);
-  const Loss loss = CrossEntropy(Quantize(config, variables, head), parameters[1], Full({kF32, shape}, 1));
+  const Pass pass = Pass::OverPackedRows(parameters[2], parameters[3]);
+  const Head head = Quantize(config, variables, TraceModel(config, variables, pass, parameters[0]));
+  Tensors losses;
+  for (int64_t begin = 0; begin < shape[1]; begin += kScoredAtOnce) {
+    const auto part = [&](const Tensor& x) { return Slice(x, 1, begin, std::min(begin + kScoredAtOnce, shape[1])); };
+    const Tensor targets = part(parameters[1]);
+    const Tensor ones = Full(targets.type().As(kF32), 1);
+    losses.push_back(CrossEntropy({part(head.hidden), head.table, head.options}, targets, ones).cross_entropy);
+  }
+  const Tensors results = UsePacked(weights, variables, {Concat(losses, 1)});
   for (const Weight& weight : variables.weights) parameters.push_back(weight.parameter);
-  return {parameters, {loss.cross_entropy}};
+  return {parameters, results};
 }
 
 // Calls `visit` with each request of the rows, and the flat index at which it starts.
@@ -75,7 +86,7 @@ std::vector<double> LogLikelihoods(const Config& config, const NamedArrays& weig
   const int64_t batch_rows = std::clamp<int64_t>(kBatchTokens / length, 1, std::ssize(rows));
 
   Variables variables;
-  const auto executable = backend.Compile(Trace(config, variables, {batch_rows, length}), {});
+  const auto executable = backend.Compile(Trace(config, weights, variables, {batch_rows, length}), {});
   Require(executable->working_bytes() <= backend.available_bytes(),
           "windows of {} tokens need {} of memory, and {} is free. Lower max_target_length", length,
           DescribeBytes(executable->working_bytes()), DescribeBytes(backend.available_bytes()));

@@ -29,7 +29,13 @@ class Checkpoint final : public Pretrained {
     return Inspect(folder_ / "tokenizer.json").exists() ? std::optional(Tokenizer::Load(folder_)) : std::nullopt;
   }
 
-  void LoadPieces(const Config& /*config*/, const NamedPieces& into) const override { LoadParams(folder_, into); }
+  void LoadPieces(const Config& config, const NamedPieces& into) const override {
+    Require<UsageError>(config.checkpoint_is_quantized || !config_.checkpoint_is_quantized,
+                        "{} is from save_quantized_params_path, and can only be served or scored. Name the weights "
+                        "that it was made from",
+                        Describe());
+    LoadParams(folder_, into);
+  }
 
  private:
   Path folder_;

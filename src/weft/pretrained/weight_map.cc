@@ -227,11 +227,20 @@ void HubTensor::Import(const ReadBox& read, const NamedPieces& into, ThreadPool&
       const int64_t width = overlap.columns.extent;
       if (height == 0 || width == 0) continue;
       const Array box = read(AsStored(*this, top, left), AsStored(*this, height, width));
-      ForEachElement(overlap, pool, [&](int64_t i, int64_t row, int64_t column) {
-        const double theirs =
-            box.At(transposed ? (column - left) * height + row - top : (row - top) * width + column - left);
-        piece.array.Set(i, (theirs - band.shift) / band.gain);
-      });
+      const auto copy = [&](const auto& element) {
+        ForEachElement(overlap, pool, [=, transposed = transposed](int64_t i, int64_t row, int64_t column) {
+          element(i, transposed ? (column - left) * height + row - top : (row - top) * width + column - left);
+        });
+      };
+      const auto copy_bits = [&]<class Bits>(Bits) {
+        copy([to = reinterpret_cast<Bits*>(piece.array.data()), from = reinterpret_cast<const Bits*>(box.data())](
+                 int64_t i, int64_t j) { to[i] = from[j]; });
+      };
+      if (box.dtype() != piece.array.dtype() || band.shift != 0 || band.gain != 1) {
+        copy([&](int64_t i, int64_t j) { piece.array.Set(i, (box.At(j) - band.shift) / band.gain); });
+      } else {
+        SizeOf(box.dtype()) == 2 ? copy_bits(uint16_t()) : copy_bits(uint32_t());
+      }
     }
   }
 }

@@ -30,7 +30,7 @@ class PackedReader {
       const Packed& packed = packed_.at(*plain);
       if (const auto* einsum = node.As<EinsumOp>()) return {Project(*einsum, inputs[0], packed, node.types[0])};
       if (node.As<TakeOp>() != nullptr && packed.matrix.transposed) {
-        return {TakeColumns(packed.parts, inputs[1], packed.matrix.depth)};
+        return {Cast(TakeColumns(packed.parts, inputs[1], packed.matrix.depth), node.types[0].dtype)};
       }
       if (const auto* op = node.As<ElementwiseOp>(); op != nullptr && op->math == Math::kCast) {
         const Tensor cast = Rebuild(node, inputs)[0];

@@ -13,6 +13,7 @@
 #include "weft/graph/ops/narrow.h"
 #include "weft/graph/ops/norm.h"
 #include "weft/graph/ops/paged_attention.h"
+#include "weft/graph/ops/packed.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/rewrite.h"
@@ -106,6 +107,14 @@ Shards PartitionEinsum(Partitioner& p, const Node& node, const EinsumOp& op) {
   return signature.Apply();
 }
 
+// The weights stay where they are, and the few rows that meet them travel.
+Shards PartitionPackedProduct(Partitioner& p, const Node& node) {
+  Signature signature(p, node, fmt::format("{0}y,zy_->{0}z", Letters(node.inputs[0].rank() - 1)));
+  signature.FollowInput(1);
+  signature.FollowInputs();
+  return signature.Apply();
+}
+
 // Only each device's own largest travels.
 Shards PartitionMax(Partitioner& p, const Node& node, int axis) {
   Sharding sharding{p.ShardingOf(node.inputs[0]).dims};
@@ -167,6 +176,7 @@ Shards PartitionOp(Partitioner& p, const Node& node) {
   }
   if (const auto* op = node.As<AnnotateOp>()) return PartitionAnnotation(p, node, *op);
   if (const EinsumOp* op = EinsumOf(node)) return PartitionEinsum(p, node, *op);
+  if (node.As<PackedProductOp>()) return PartitionPackedProduct(p, node);
   if (node.As<ReshapeOp>()) return PartitionReshape(p, node);
   if (node.As<BroadcastOp>()) return PartitionBroadcast(p, node);
   if (node.As<AttentionOp>() || node.As<GradientOp<AttentionOp>>()) return PartitionAttention(p, node);

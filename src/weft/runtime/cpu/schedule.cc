@@ -6,6 +6,7 @@
 #include <set>
 
 #include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/packed.h"
 #include "weft/graph/rewrite.h"
 #include "weft/runtime/cpu/fused_ops.h"
 #include "weft/runtime/cpu/overlap.h"
@@ -23,6 +24,11 @@ std::string Label(const Node& node) {
   if (const auto* op = node.As<MatmulOp>()) {
     return fmt::format("matmul {}x{}x{} {}{}", op->m, op->n, op->k, op->transpose_a ? 'T' : 'N',
                        op->transpose_b ? 'T' : 'N');
+  }
+  if (node.As<PackedProductOp>() != nullptr) {
+    const int64_t depth = node.inputs[0].size(-1);
+    return fmt::format("packed {}x{}x{} {}", node.inputs[0].count() / depth, node.types[0].shape.back(), depth,
+                       Name(*PackingOf(node.inputs[1].type())));
   }
   return std::string(node.op->Name());
 }
