@@ -2,7 +2,7 @@
 # `make quickstart DATA=folder` trains on that folder. `make bench ARGS=--help` lists the benchmark's options.
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 
-.PHONY: build gpu tpu s3-server test sanitize fuzz quickstart bench bench-accelerator bench-cluster bench-data lint format clean
+.PHONY: build gpu tpu s3-server test sanitize fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-serve lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -39,6 +39,9 @@ bench:
 bench-accelerator:
 	@scripts/with-env scripts/build release weft weft_stablehlo_bench
 	@python3 bench/run.py --accelerator $(ARGS)
+
+bench-serve: build
+	@python3 bench/serve.py $(ARGS)
 
 bench-cluster: build
 	@scripts/with-env python3 bench/cluster.py $(ARGS)

@@ -1,0 +1,5 @@
+name: weft-bench-serve
+channels:
+  - conda-forge
+dependencies:
+  - llama.cpp=9222=cpu*
