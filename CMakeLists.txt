@@ -47,7 +47,7 @@ weft_library(report PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json)
 weft_library(pretrained PUBLIC weft_models weft_quant weft_chat weft_checkpoint PRIVATE weft_runtime
              nlohmann_json::nlohmann_json)
 weft_test_libraries(pretrained weft_train)
-weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway nlohmann_json::nlohmann_json
+weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway weft_report nlohmann_json::nlohmann_json
              simdjson::simdjson)
 weft_library(eval PUBLIC weft_pretrained weft_hardware weft_data weft_report PRIVATE nlohmann_json::nlohmann_json)
 weft_library(train PUBLIC weft_inference weft_optim weft_data weft_report)

@@ -12,6 +12,7 @@ int DecodeCommand(std::span<const std::string> args);
 int ChatCommand(std::span<const std::string> args);
 int ExportCommand(std::span<const std::string> args);
 int EvalCommand(std::span<const std::string> args);
+int BenchCommand(std::span<const std::string> args);
 int CompileCommand(std::span<const std::string> args);
 int DevicesCommand(std::span<const std::string> args);
 int PlanCommand(std::span<const std::string> args);

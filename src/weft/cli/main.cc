@@ -82,6 +82,13 @@ constexpr Command kCommands[] = {
               "  --limit takes the first N items or documents of each file. The window is max_target_length.\n",
      .examples = "  weft eval out/a books/valid.txt\n"
                  "  weft eval hf://openai-community/gpt2 piqa.jsonl --limit 200 --json\n"},
+    {.name = "bench",
+     .run = BenchCommand,
+     .summary = "Time a model's prefill by length, and its generation by the number of streams.",
+     .usage = "  weft bench inference MODEL [KEY=VALUE ...] [--json]\n"
+              "  The inference_microbenchmark_ keys say what is timed, and the engine's keys how it runs.\n",
+     .examples = "  weft bench inference hf://HuggingFaceTB/SmolLM2-135M serve_weight_dtype=int8\n"
+                 "  weft bench inference out/a inference_microbenchmark_prefill_lengths=32,128 --json\n"},
     {.name = "compile",
      .run = CompileCommand,
      .summary = "Compile a training step for GPUs or TPUs that need not be here, and show its memory.",

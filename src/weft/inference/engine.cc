@@ -7,7 +7,7 @@
 #include "weft/config/keys.h"
 #include "weft/hardware/open.h"
 #include "weft/inference/paged_engine.h"
-#include "weft/models/model.h"
+#include "weft/pretrained/served.h"
 
 namespace weft {
 namespace {
@@ -33,9 +33,7 @@ std::shared_ptr<Backend> OpenForServing(Config& c) {
 PlacedModel Load(Config config, const Pretrained& model, const std::shared_ptr<Backend>& backend) {
   const bool chosen = !config.IsSet("dtype") && !backend->compiles_slowly();
   if (chosen) config.dtype = Name(kF32);
-  const NamedArrays weights = AllocateWeights(ModelWeights(config));
-  model.LoadWeights(config, weights);
-  return {config, weights, backend, chosen ? kF16 : ParseDType(config.dtype)};
+  return {config, LoadServed(config, model, *backend), backend, chosen ? kF16 : ParseDType(config.dtype)};
 }
 
 // The draft model is served as the config says, in all but what it is.
@@ -53,6 +51,10 @@ PlacedModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const st
   }
   Config own = config;
   for (const std::string_view key : keys) own.set_keys.erase(std::string(key));
+  if (draft->config().checkpoint_is_quantized) own.set_keys.erase("serve_weight_dtype");
+  own.set_keys.erase("serve_embedding_dtype");
+  own.checkpoint_is_quantized = false;
+  own.save_quantized_params_path.clear();
   keys.emplace_back("dtype");
   Adopt(own, draft->config(), keys);
   return Load(own, *draft, backend);

@@ -1,6 +1,7 @@
 #include "weft/inference/placed_model.h"
 
 #include "weft/models/model.h"
+#include "weft/quant/packed_model.h"
 #include "weft/quant/quantize.h"
 #include "weft/sharding/mesh_config.h"
 #include "weft/sharding/partition.h"
@@ -61,8 +62,10 @@ PlacedModel::Traced PlacedModel::TraceWhole(Paging& paging, int64_t logit_rows) 
   Variables& variables = traced.variables;
   Head head = Quantize(config_, variables, TraceModel(config_, variables, Pass::OverPages(paging), traced.tokens));
   traced.rows = Parameter({head.hidden.dtype(), {1, logit_rows, head.hidden.size(2)}});
-  traced.hidden = std::exchange(head.hidden, traced.rows);
-  traced.logits = Logits(head);
+  const Tensor hidden = std::exchange(head.hidden, traced.rows);
+  const Tensors results = UsePacked(arrays_, variables, {hidden, Logits(head)});
+  traced.hidden = results[0];
+  traced.logits = results[1];
   return traced;
 }
 

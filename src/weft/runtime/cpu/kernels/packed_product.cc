@@ -42,6 +42,14 @@ HWY_INLINE auto As(VI words) {
   return hn::BitCast(hn::Repartition<T, FloatTag>(), words);
 }
 
+// Stops the compiler from regrouping integer sums, for which AVX2 has too few registers.
+HWY_INLINE VI InOrder(VI sum) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+x"(sum.raw));
+#endif
+  return sum;
+}
+
 // One block of one row of x, as floats.
 struct FloatBlock {
   void Fill(Elements x) { CopyElements(numbers, x, kBlockDepth); }
@@ -188,7 +196,7 @@ struct Product {
           WEFT_EACH(j, kVectors) weights[j] = Integers(VectorAt(t, j, offset), part);
           WEFT_EACH(i, kRows) {
             const VI factor = hn::Set(kInt, x[i].words[Block::kWide ? row + part * kWordRows : row * kParts + part]);
-            WEFT_EACH(j, kVectors) dots[i][j] = MultiplyAdd(weights[j], factor, dots[i][j]);
+            WEFT_EACH(j, kVectors) dots[i][j] = InOrder(MultiplyAdd(weights[j], factor, dots[i][j]));
           }
         }
       }
