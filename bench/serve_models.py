@@ -16,7 +16,9 @@ ONE_BILLION |= {"num_key_value_heads": 8, "head_dim": 64}
 
 
 def run(*command: str | Path | int, stdin: str | None = None) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run([str(word) for word in command], input=stdin, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        [str(word) for word in command], input=stdin, capture_output=True, text=True, errors="replace"
+    )
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(done.args)} failed:\n{done.stderr[-2000:]}")
     return done

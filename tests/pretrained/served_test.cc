@@ -41,9 +41,10 @@ NamedArrays Serve(const Pretrained& model, const std::map<std::string, std::stri
 
 Array ServedLogits(const Config& config, const NamedArrays& weights) {
   const Array positions = Tabulate(kI32, {1, 9}, [](int64_t i) { return i; });
-  return ComputeWith(weights, {Ids({1, 9}, 1, 53), positions, Array(kI32, {1, 9})}, [&](Variables& v, const Tensors& t) {
-    return UsePacked(weights, v, {Logits(TraceModel(config, v, Pass::OverPackedRows(t[1], t[2]), t[0]))});
-  })[0];
+  return ComputeWith(
+      weights, {Ids({1, 9}, 1, 53), positions, Array(kI32, {1, 9})}, [&](Variables& v, const Tensors& t) {
+        return UsePacked(weights, v, {Logits(TraceModel(config, v, Pass::OverPackedRows(t[1], t[2]), t[0]))});
+      })[0];
 }
 
 TEST(Served, EveryFamilyKeepsItsLogitsToThePrecisionOfItsWeights) {
@@ -80,7 +81,8 @@ TEST(Served, TheHeadOfInt4IsInt8UnlessSet) {
 TEST(Served, SavedWeightsLoadAsTheyWere) {
   const TempFolder folder;
   const InMemory model({"logits_via_embedding=true"});
-  const std::map<std::string, std::string> keys{{"serve_weight_dtype", "int4"}, {"save_quantized_params_path", folder / "q"}};
+  const std::map<std::string, std::string> keys{{"serve_weight_dtype", "int4"},
+                                                {"save_quantized_params_path", folder / "q"}};
   const NamedArrays weights = Serve(model, keys);
   EXPECT_THAT(ErrorOf([&] { Serve(model, keys); }), HasSubstr("already exists"));
 
@@ -97,9 +99,11 @@ TEST(Served, RefusesWhatItCannotHonour) {
   const InMemory model;
   EXPECT_THAT(ErrorOf([&] { Serve(model, {{"checkpoint_is_quantized", "true"}}); }), HasSubstr("is not from"));
   EXPECT_TRUE(Serve(model, {{"quantization", "int8"}}).contains("decoder/layers/mlp/wo/kernel"));
-  EXPECT_THAT(ErrorOf([&] { Serve(model, {{"quantization", "int8"}, {"serve_weight_dtype", "int4"}}); }), HasSubstr("`quantization=`"));
+  EXPECT_THAT(ErrorOf([&] { Serve(model, {{"quantization", "int8"}, {"serve_weight_dtype", "int4"}}); }),
+              HasSubstr("`quantization=`"));
   model.weights().at("decoder/layers/mlp/wo/kernel").Set(5, NAN);
-  EXPECT_THAT(ErrorOf([&] { Serve(model, {{"serve_weight_dtype", "int8"}}); }), HasSubstr("mlp/wo/kernel has a number"));
+  EXPECT_THAT(ErrorOf([&] { Serve(model, {{"serve_weight_dtype", "int8"}}); }),
+              HasSubstr("mlp/wo/kernel has a number"));
 }
 
 }  // namespace

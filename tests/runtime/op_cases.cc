@@ -314,7 +314,8 @@ void AddCollectives(std::vector<ForwardCase>& cases) {
 
 std::vector<ForwardCase> ForwardCases() {
   std::vector<ForwardCase> cases;
-  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddCollectives}) add(cases);
+  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddCollectives})
+    add(cases);
   return cases;
 }
 

@@ -22,7 +22,8 @@ Array Project(const Array& x, Arrays matrix, int threads = 1) {
 // As [columns, depth].
 Array Unpacked(Arrays matrix) {
   matrix.push_back(Tabulate(kI32, {kColumns}, [](int64_t i) { return i; }));
-  return Compute(matrix, [](const Tensors& t) { return Tensors{TakeColumns({t.begin(), t.end() - 1}, t.back(), kDepth)}; })[0];
+  return Compute(matrix,
+                 [](const Tensors& t) { return Tensors{TakeColumns({t.begin(), t.end() - 1}, t.back(), kDepth)}; })[0];
 }
 
 Array Transposed(const Array& x) {
@@ -34,7 +35,8 @@ TEST(Packed, KeepsWeightsAndProductsToItsPrecision) {
   const Array x = Normal({7, kDepth}, 1);
   const Array w = Normal({kDepth, kColumns}, 2, 0.05);
   const Array exact = Compute({x, w}, [](const Tensors& t) { return Tensors{Einsum("mk,kn->mn", t[0], t[1])}; })[0];
-  for (const auto& [packing, error] : {std::pair(kFloat32, 1e-6), {kFloat16, 3e-4}, {kBFloat16, 2e-3}, {kInt8, 6e-3}, {kInt4, 0.082}}) {
+  for (const auto& [packing, error] :
+       {std::pair(kFloat32, 1e-6), {kFloat16, 3e-4}, {kBFloat16, 2e-3}, {kInt8, 6e-3}, {kInt4, 0.082}}) {
     SCOPED_TRACE(Name(packing));
     EXPECT_TRUE(Close(Unpacked(Pack(w, packing)), Transposed(w), error));
     EXPECT_TRUE(Close(Project(x, Pack(w, packing)), exact, 1.5 * error));
@@ -72,8 +74,10 @@ TEST(Packed, TheLargestIntegersDoNotOverflow) {
     for (const uint32_t word : {0U, 0xffffffffU, 0x0000ffffU, 0xffff0000U}) {
       const Arrays matrix = Pack(Normal({kDepth, kColumns}, 2), packing);
       std::ranges::fill(matrix[0].ints(), static_cast<int32_t>(word));
-      const Array x = Tabulate(kF32, {4, kDepth}, [](int64_t i) { return (i / kDepth >> (i % kDepth % 4 / 2)) % 2 * 2 - 1; });
-      const Array exact = Compute({x, Unpacked(matrix)}, [](const Tensors& t) { return Tensors{Einsum("mk,nk->mn", t[0], t[1])}; })[0];
+      const Array x =
+          Tabulate(kF32, {4, kDepth}, [](int64_t i) { return (i / kDepth >> (i % kDepth % 4 / 2)) % 2 * 2 - 1; });
+      const Array exact =
+          Compute({x, Unpacked(matrix)}, [](const Tensors& t) { return Tensors{Einsum("mk,nk->mn", t[0], t[1])}; })[0];
       ForEachInstructionSet([&] { EXPECT_TRUE(Close(Project(x, matrix), exact, 1e-5)) << Name(packing) << word; });
     }
   }

@@ -23,11 +23,12 @@ std::string ToJson(const InferenceTimes& times) {
                                   1e3 * time.seconds, Rate(time)));
   }
   for (const GenerateTime& time : times.generate) {
-    generate.push_back(
-        fmt::format(R"({{"global_batch_size": {}, "step_in_ms": {:.4f}, "total_throughput_tokens_per_second": {:.3f}}})",
-                    time.streams, 1e3 * time.step_seconds, time.tokens_per_second));
+    generate.push_back(fmt::format(
+        R"({{"global_batch_size": {}, "step_in_ms": {:.4f}, "total_throughput_tokens_per_second": {:.3f}}})",
+        time.streams, 1e3 * time.step_seconds, time.tokens_per_second));
   }
-  return fmt::format("{{\"prefill\": [{}], \"autoregressive\": [{}]}}\n", fmt::join(prefill, ", "), fmt::join(generate, ", "));
+  return fmt::format("{{\"prefill\": [{}], \"autoregressive\": [{}]}}\n", fmt::join(prefill, ", "),
+                     fmt::join(generate, ", "));
 }
 
 std::string ToTables(const InferenceTimes& times) {
@@ -37,7 +38,8 @@ std::string ToTables(const InferenceTimes& times) {
   TableRows prefill{{"Prompt", "First token, ms", "Tokens/s"}};
   TableRows generate{{"Streams", "Step, ms", "Tokens/s"}};
   for (const PrefillTime& time : times.prefill) prefill.push_back(row(time.length, time.seconds, Rate(time)));
-  for (const GenerateTime& time : times.generate) generate.push_back(row(time.streams, time.step_seconds, time.tokens_per_second));
+  for (const GenerateTime& time : times.generate)
+    generate.push_back(row(time.streams, time.step_seconds, time.tokens_per_second));
   Strings tables;
   for (const TableRows& rows : {prefill, generate}) {
     if (rows.size() > 1) tables.push_back(FormatTable(rows, 0));
@@ -48,7 +50,8 @@ std::string ToTables(const InferenceTimes& times) {
 }  // namespace
 
 int BenchCommand(std::span<const std::string> args) {
-  Require<UsageError>(!args.empty() && args[0] == "inference", "usage: weft bench inference MODEL [KEY=VALUE ...] [--json]");
+  Require<UsageError>(!args.empty() && args[0] == "inference",
+                      "usage: weft bench inference MODEL [KEY=VALUE ...] [--json]");
   Strings settings(args.begin() + 1, args.end());
   const bool json = std::erase(settings, "--json") > 0;
   auto [config, model] = ReadModelArguments("bench inference", settings);
@@ -58,7 +61,8 @@ int BenchCommand(std::span<const std::string> args) {
   const InferenceTimes times = benchmark.Run(*engine, config);
   if (config.profiler == "ops") LogProfile(engine->Profile(), engine->stats().steps);
   std::cout << (json ? ToJson(times) : ToTables(times));
-  if (const std::string& file = config.inference_microbenchmark_log_file_path; !file.empty()) WriteFile(file, ToJson(times));
+  if (const std::string& file = config.inference_microbenchmark_log_file_path; !file.empty())
+    WriteFile(file, ToJson(times));
   return 0;
 }
 

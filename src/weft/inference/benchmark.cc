@@ -20,7 +20,8 @@ Strings Items(std::string list) {
 }
 
 std::vector<int64_t> Numbers(std::string_view key, const std::string& list, int64_t most) {
-  const std::string rule = fmt::format("inference_microbenchmark_{} takes whole numbers from 1 to {}, as in 8,16", key, most);
+  const std::string rule =
+      fmt::format("inference_microbenchmark_{} takes whole numbers from 1 to {}, as in 8,16", key, most);
   std::vector<int64_t> numbers;
   for (const std::string& item : Items(list)) {
     int64_t& number = numbers.emplace_back();
@@ -93,7 +94,8 @@ class Client {
 }  // namespace
 
 InferenceBenchmark::InferenceBenchmark(const Config& config) : iterations_(config.inference_microbenchmark_loop_iters) {
-  const std::vector<int64_t> lengths = Numbers("prefill_lengths", config.inference_microbenchmark_prefill_lengths, 1 << 24);
+  const std::vector<int64_t> lengths =
+      Numbers("prefill_lengths", config.inference_microbenchmark_prefill_lengths, 1 << 24);
   prompt_ = lengths[0];
   for (const std::string& stage : Items(config.inference_microbenchmark_stages)) {
     Require<UsageError>(stage == "prefill" || stage == "generate",
@@ -116,7 +118,8 @@ void InferenceBenchmark::Fit(Config& config) const {
   const auto choose = [&](std::string_view key, const auto& value) {
     if (!config.IsSet(key)) config.Choose(key, fmt::format("{}", value));
   };
-  if (config.draft_model.empty()) choose("max_target_length", std::min(config.max_target_length, std::max(generated, prefilled)));
+  if (config.draft_model.empty())
+    choose("max_target_length", std::min(config.max_target_length, std::max(generated, prefilled)));
   choose("max_concurrent_decodes", streams);
 }
 

@@ -33,13 +33,15 @@ Config Resolve(Config config, const Pretrained& model, bool packs_unasked) {
     config.serve_embedding_dtype = stored.serve_embedding_dtype;
     config.checkpoint_is_quantized = true;
   }
-  const bool asked = !(config.serve_weight_dtype + config.serve_embedding_dtype + config.save_quantized_params_path).empty();
+  const bool asked =
+      !(config.serve_weight_dtype + config.serve_embedding_dtype + config.save_quantized_params_path).empty();
   Require<UsageError>(!asked || config.quantization.empty(),
                       "quantization={} rounds the products as in training, which needs plain weights. To serve or save "
                       "packed ones, turn it off with `quantization=`, and set serve_weight_dtype",
                       config.quantization);
-  Require<UsageError>(!asked || config.weight_sparsity_n == 0,
-                      "weights that are pruned as they are used cannot be packed. Serve what `weft export` makes of them");
+  Require<UsageError>(
+      !asked || config.weight_sparsity_n == 0,
+      "weights that are pruned as they are used cannot be packed. Serve what `weft export` makes of them");
   if (!asked && !(packs_unasked && config.quantization.empty() && config.weight_sparsity_n == 0)) return config;
 
   // A product would round its weights to a dtype of 16 bits anyway.
@@ -55,7 +57,8 @@ Config Resolve(Config config, const Pretrained& model, bool packs_unasked) {
 }
 
 std::optional<Packing> PackingFor(const Config& config, const Weight& weight) {
-  const bool head = weight.name == (config.logits_via_embedding ? "token_embedder/embedding" : "decoder/logits_dense/kernel");
+  const bool head =
+      weight.name == (config.logits_via_embedding ? "token_embedder/embedding" : "decoder/logits_dense/kernel");
   if (config.serve_weight_dtype.empty() || !(head || IsProjection(weight))) return std::nullopt;
   return ParsePacking(head ? config.serve_embedding_dtype : config.serve_weight_dtype);
 }
@@ -114,7 +117,8 @@ NamedArrays Load(const Config& config, const Pretrained& model) {
   std::ranges::sort(to_pack, std::greater(), BytesOf);
   int64_t needed = to_pack.empty() ? 0 : BytesOf(to_pack[0]);
   for (const Weight& weight : kept) needed += BytesOf(weight);
-  Require(needed <= AvailableMemory(), "the weights need {} of memory, and {} is free. A smaller serve_weight_dtype needs less",
+  Require(needed <= AvailableMemory(),
+          "the weights need {} of memory, and {} is free. A smaller serve_weight_dtype needs less",
           DescribeBytes(needed), DescribeBytes(AvailableMemory()));
 
   NamedArrays held = AllocateWeights(kept);

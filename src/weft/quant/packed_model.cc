@@ -38,7 +38,8 @@ class PackedReader {
         return {cast};
       }
       const Function definition = Definition(*node.op, inputs);
-      Require(!definition.results.empty(), "{} is read by {}, and cannot be packed", packed.matrix.name, node.op->Name());
+      Require(!definition.results.empty(), "{} is read by {}, and cannot be packed", packed.matrix.name,
+              node.op->Name());
       return Call(definition, inputs, Rule());
     };
   }

@@ -38,13 +38,13 @@ Types PackedTypes(Packing packing, int64_t depth, int64_t columns);
 std::optional<Packing> PackingOf(const Type& values);
 
 // Inputs: x [..., depth], the values and any scales. The result is [..., columns] in the dtype of x, summed in float32.
-// Depth and columns are those of the padded matrix. Against integers, each block of x is rounded to int8 with a scale of
-// its own. There is no gradient.
+// Depth and columns are those of the padded matrix. Against integers, each block of x is rounded to int8 with a scale
+// of its own. There is no gradient.
 struct PackedProductOp final : Op {
   std::string_view Name() const override { return "packed_product"; }
   Types Infer(const Tensors& inputs) const override;
   Tensors Define(const Tensors& inputs) const override;
-  static constexpr float kStep = 1.0F / 127;        // Of a block of x, as a share of its largest magnitude.
+  static constexpr float kStep = 1.0F / 127;         // Of a block of x, as a share of its largest magnitude.
   static constexpr float kSmallestStep = 0x1p-100F;  // So that a block of zeros can be divided by its step.
 };
 

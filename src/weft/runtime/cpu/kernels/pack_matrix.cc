@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 
 #include "weft/runtime/cpu/kernel.h"
 
@@ -39,12 +38,13 @@ void ReadBlock(const PlainMatrix& from, int64_t first, int64_t column, Block& bl
 }
 
 HWY_INLINE V Inverse(V scale) { return hn::IfThenZeroElse(scale == Splat(0), Splat(1) / scale); }
-HWY_INLINE V Nearest(V x, float half_range) { return hn::Round(hn::Clamp(x, Splat(-half_range), Splat(half_range - 1))); }
+HWY_INLINE V Nearest(V x, float half_range) {
+  return hn::Round(hn::Clamp(x, Splat(-half_range), Splat(half_range - 1)));
+}
 
 // Tries ranges around the one that puts the largest magnitude at -8, fits a scale to each by least squares, and keeps
 // the one that leaves the least error.
 V SearchScale(const Block& block, V extreme) {
-  static const int mode = getenv("MODE") ? atoi(getenv("MODE")) : 0;
   V best = extreme * Splat(-1.0F / 8);
   V best_gain = Splat(0);
   for (int trial = -4; trial <= 4; ++trial) {
@@ -53,9 +53,8 @@ V SearchScale(const Block& block, V extreme) {
     V norm = Splat(0);
     for (const V& x : block) {
       const V q = Nearest(x * inverse, 8);
-      const V w = mode == 0 ? q : mode == 1 ? q * hn::Abs(x) : q * x * x;
-      dot += w * x;
-      norm += w * q;
+      dot += q * x;
+      norm += q * q;
     }
     const V scale = dot * Inverse(norm);
     const auto better = scale * dot > best_gain;
@@ -117,7 +116,8 @@ bool PackMatrix(const PlainMatrix& from, Packing packing, std::span<const Array>
       for (int64_t column = begin * kPanelColumns; column < end * kPanelColumns; column += kLanes) {
         Block block;
         ReadBlock(from, b * kBlockDepth, column, block);
-        if (!PackBlock(block, packing, into, column / kPanelColumns * blocks + b, column % kPanelColumns)) finite = false;
+        if (!PackBlock(block, packing, into, column / kPanelColumns * blocks + b, column % kPanelColumns))
+          finite = false;
       }
     }
   });

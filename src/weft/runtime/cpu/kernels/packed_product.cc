@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <utility>
 
 #include "weft/graph/ops/packed.h"
@@ -36,6 +35,10 @@ constexpr int64_t kBlockVectors = kBlockDepth / kLanes;
 constexpr int64_t kFewRows = 2;
 constexpr int64_t kPanels = std::max<int64_t>(kTileColumns / kPanelColumns, 1);
 constexpr int64_t kPanelsOfFewRows = std::max<int64_t>(4 / kPanelVectors, 1);
+
+// A task's rows stay in the L2 cache while the weights stream past, unless so few could not pay for reading those.
+constexpr int64_t kTaskBytes = 256 << 10;
+constexpr int64_t kLeastTaskRows = 48;
 
 template <class T>
 HWY_INLINE auto As(VI words) {
@@ -106,7 +109,8 @@ struct PackedTile {
   int64_t blocks;
   const std::byte* values[4];  // Of each panel.
   std::byte* scales[4];
-  int64_t ahead, ahead_step;  // What to prefetch, from each panel's start, and how far that moves with each row of words.
+  int64_t ahead,
+      ahead_step;  // What to prefetch, from each panel's start, and how far that moves with each row of words.
   int64_t scales_ahead;
   float* sums;  // [rows, panels * 16]
 };
@@ -201,14 +205,16 @@ struct Product {
         }
       }
       WEFT_EACH(j, kVectors) {
-        const std::byte* scales = t.scales[j / kPanelVectors] + 2 * (block * kPanelColumns + j % kPanelVectors * kLanes);
+        const std::byte* scales =
+            t.scales[j / kPanelVectors] + 2 * (block * kPanelColumns + j % kPanelVectors * kLanes);
         if (j % kPanelVectors == 0) hwy::Prefetch(scales + t.scales_ahead);
         const V scale = ReadAs<hwy::float16_t>(scales, kLanes);
         WEFT_EACH(i, kRows) {
           VI dot = dots[i][j];
           if (Block::kShortSums) dot = hn::WidenMulPairwiseAdd(kInt, As<int16_t>(dot), hn::Set(kShorts, 1));
           float* sum = t.sums + (i * kVectors + j) * kLanes;
-          hn::Store(hn::MulAdd(hn::ConvertTo(kFloat, dot), scale * Splat(x[i].step), hn::Load(kFloat, sum)), kFloat, sum);
+          hn::Store(hn::MulAdd(hn::ConvertTo(kFloat, dot), scale * Splat(x[i].step), hn::Load(kFloat, sum)), kFloat,
+                    sum);
         }
       }
     }
@@ -229,12 +235,10 @@ struct Product {
         blocks(node.inputs[1].size(1)),
         rows(node.inputs[0].count() / (blocks * kBlockDepth)),
         width(rows <= kFewRows ? kPanelsOfFewRows : kPanels) {
-    const int64_t fit = Tune("L2", 256) * 1024 / (blocks * static_cast<int64_t>(sizeof(Block)));
-    task_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, std::max<int64_t>(fit, Tune("MINROWS", 48)))), kMostRows);
-    task_panels = RoundUp(CeilDiv(panels, Tune("TASKS", 2) * threads), width);
-    near = Tune("NEAR", 0);
+    const int64_t fit = kTaskBytes / (blocks * static_cast<int64_t>(sizeof(Block)));
+    task_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, std::max(fit, kLeastTaskRows))), kMostRows);
+    task_panels = RoundUp(CeilDiv(panels, int64_t{2} * threads), width);
   }
-  static int64_t Tune(const char* name, int64_t usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
 
   void FillTile(const Launch& l, int64_t first) const {
     const int64_t count = std::min(kMostRows, rows - first);
@@ -261,7 +265,7 @@ struct Product {
         tile.values[p] = l.in[1] + own * panel_bytes;
         if (HasScales(kPacking)) tile.scales[p] = l.in[2] + own * scale_bytes;
       }
-      tile.ahead = near && rows <= kMostRows ? near : width * panel_bytes;
+      tile.ahead = width * panel_bytes;
       for (int64_t row = first_row; row < end_row; row += kMostRows) {
         const int64_t count = std::min(kMostRows, rows - row);
         tile.x = reinterpret_cast<const Block*>(l.workspace) + row * blocks;
@@ -276,9 +280,10 @@ struct Product {
   }
 
   void operator()(const Launch& l) const {
-    l.pool.ForRanges(rows, RoundUp(RowsPerTask(4 * blocks * kBlockDepth), kMostRows), [&](int64_t begin, int64_t end, int) {
-      for (int64_t row = begin; row < end; row += kMostRows) FillTile(l, row);
-    });
+    l.pool.ForRanges(rows, RoundUp(RowsPerTask(4 * blocks * kBlockDepth), kMostRows),
+                     [&](int64_t begin, int64_t end, int) {
+                       for (int64_t row = begin; row < end; row += kMostRows) FillTile(l, row);
+                     });
     const int64_t across = CeilDiv(panels, task_panels);
     l.pool.For(CeilDiv(rows, task_rows) * across,
                [&](int64_t task, int) { Multiply(l, task / across * task_rows, task % across * task_panels); });
@@ -286,14 +291,16 @@ struct Product {
 
   static Kernel Make(const Node& node, int threads) {
     const Product product(node, threads);
-    return {product, product.rows * product.blocks * static_cast<int64_t>(sizeof(Block)), {},
+    return {product,
+            product.rows * product.blocks * static_cast<int64_t>(sizeof(Block)),
+            {},
             2 * static_cast<double>(node.types[0].count() * product.blocks * kBlockDepth)};
   }
 
   DType dtype;
   int64_t panels, blocks, rows;
   int64_t width;  // Of a tile, in panels.
-  int64_t task_rows, task_panels, near;
+  int64_t task_rows, task_panels;
 };
 
 }  // namespace
