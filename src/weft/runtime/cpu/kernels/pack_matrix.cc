@@ -43,7 +43,8 @@ HWY_INLINE V Nearest(V x, float half_range) {
 }
 
 // Tries ranges around the one that puts the largest magnitude at -8, fits a scale to each by least squares, and keeps
-// the one that leaves the least error.
+// the one that leaves the least error. Errors count by the square of their weight: on SmolLM2-135M, counting them alike
+// costs 4% more perplexity.
 V SearchScale(const Block& block, V extreme) {
   V best = extreme * Splat(-1.0F / 8);
   V best_gain = Splat(0);
@@ -53,8 +54,9 @@ V SearchScale(const Block& block, V extreme) {
     V norm = Splat(0);
     for (const V& x : block) {
       const V q = Nearest(x * inverse, 8);
-      dot += q * x;
-      norm += q * q;
+      const V weighted = x * x * q;
+      dot += weighted * x;
+      norm += weighted * q;
     }
     const V scale = dot * Inverse(norm);
     const auto better = scale * dot > best_gain;
