@@ -131,7 +131,7 @@ TEST(Engine, ARequestGetsTheSameBitsWhateverGoesOnAroundIt) {
   std::vector<Strings> models = EveryKindOfLayer();
   models.push_back({"quantize_kvcache=true", "kv_quant_dtype=int4"});
   models.push_back({"dtype=bfloat16"});
-  models.push_back({"ici_tensor_parallelism=2", "base_num_decoder_layers=1"});
+  models.push_back({"ici_tensor_parallelism=2", "base_num_decoder_layers=1", "head_dim=32"});
   EngineStats sum;
   for (size_t i = 0; i < models.size(); ++i) ExpectSameAsAlone(models[i], i, sum);
   EXPECT_GT(sum.preemptions, 100);

@@ -243,6 +243,7 @@ void AddPages(std::vector<ForwardCase>& cases) {
                              PagedCase("float32", kPlain, kF32, 19, 5, 2),
                              PagedCase("bfloat16", kPlain, kBF16, 32, 32, 0),
                              PagedCase("float16", kPlain, kF16, 6, 21, 0),
+                             PagedCase("float16_wide", kPlain, kF16, 64, 32, 0),
                              PagedCase("int8", kInt8, kI32, 70, 16, 0),
                              PagedCase("int4", kInt4, kI32, 19, 7, 0),
                              PagedCase("fp8", kFp8, kI32, 64, 32, 0)});

@@ -5,6 +5,7 @@
 #include "weft/graph/ops/paged_attention.h"
 
 #include <algorithm>
+#include <array>
 
 #include "weft/runtime/cpu/kernels/kernels.h"
 
@@ -113,6 +114,51 @@ void WidenPage(PageCoding coding, const Widening& w) {
   w.from.dtype == kBF16 ? WidenFloats<hwy::bfloat16_t>(w) : WidenFloats<hwy::float16_t>(w);
 }
 
+// For a few rows, a copy in float32 would cost as much as the product. This reads float16 in the place of the tile's b,
+// gives the bits of MultiplyTiles, and spreads the fetching of the next page over its work.
+template <int kRows>
+void MultiplyHalves(Tile t, const std::byte* b, int64_t ahead) {
+  constexpr int kVectors = kRows <= 3 && kLanes <= 8 ? 4 : 2;
+  for (int64_t column = 0; column < t.columns; column += kVectors * kLanes) {
+    V sums[kRows][kVectors];
+    HWY_UNROLL(8)
+    for (int i = 0; i < kRows; ++i) {
+      HWY_UNROLL(4)
+      for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] = t.start ? hn::LoadU(kFloat, t.start + i * t.start_stride + column + j * kLanes) : Splat(0);
+      }
+    }
+    for (int64_t k = 0; k < t.depth; ++k) {
+      const std::byte* row = b + 2 * (k * t.b_stride + column);
+      __builtin_prefetch(row + ahead, 0, 2);
+      HWY_UNROLL(4)
+      for (int j = 0; j < kVectors; ++j) {
+        const V numbers = ReadAs<hwy::float16_t>(row + 2 * j * kLanes, kLanes);
+        HWY_UNROLL(8)
+        for (int i = 0; i < kRows; ++i)
+          sums[i][j] = hn::MulAdd(Splat(t.a[i * t.a_row_stride + k]), numbers, sums[i][j]);
+      }
+    }
+    HWY_UNROLL(8)
+    for (int i = 0; i < kRows; ++i) {
+      HWY_UNROLL(4)
+      for (int j = 0; j < kVectors; ++j) hn::StoreU(sums[i][j], kFloat, t.c + i * t.c_stride + column + j * kLanes);
+    }
+  }
+}
+
+// The tile's b is where the page goes, if it has to be widened first.
+void MultiplyPage(PageCoding coding, const Widening& page, Tile tile) {
+  constexpr std::array kKernels{MultiplyHalves<1>, MultiplyHalves<2>, MultiplyHalves<3>,
+                                MultiplyHalves<4>, MultiplyHalves<5>, MultiplyHalves<6>};
+  if (page.from.dtype == kF16 && tile.rows <= std::ssize(kKernels) && page.columns % 32 == 0) {
+    tile.b_stride = page.columns;
+    return kKernels[tile.rows - 1](tile, page.from.data, page.ahead);
+  }
+  WidenPage(coding, page);
+  MultiplyTiles(tile);
+}
+
 // Turns scores into weights that do not yet sum to one, and returns their sum.
 float Exponentiate(float* scores, int64_t count, float cap) {
   V top = Splat(AttentionOp::kMasked);
@@ -200,10 +246,11 @@ class QueryBlock {
     const Elements keys = Stored(In::kKeys, key);
     const int64_t next = key + g_.page_size;
     const Elements after = next < end_ ? Stored(In::kKeys, next) : Stored(In::kValues, base_);
-    WidenPage(g_.op.coding, {keys, g_.width, g_.page_size, page_, g_.padded_page, g_.width * g_.padded_page,
-                             Scales(In::kKeyScales, key), false, after.data - keys.data});
-    MultiplyTiles({count_, std::min(next, end_) - key, g_.size, rows_, g_.padded_size, 1, page_, g_.padded_page,
-                   nullptr, 0, Score(0, key), stride_});
+    MultiplyPage(g_.op.coding,
+                 {keys, g_.width, g_.page_size, page_, g_.padded_page, g_.width * g_.padded_page,
+                  Scales(In::kKeyScales, key), false, after.data - keys.data},
+                 {count_, std::min(next, end_) - key, g_.size, rows_, g_.padded_size, 1, page_, g_.padded_page, nullptr,
+                  0, Score(0, key), stride_});
   }
 
   // Values that no query sees are left alone, as another sequence may have left anything there.
@@ -212,10 +259,11 @@ class QueryBlock {
     const int64_t first = std::max(key, first_);
     const int64_t count = std::min(next, end_) - first;
     const Elements values = Stored(In::kValues, first);
-    WidenPage(g_.op.coding, {values, count, g_.width, page_, g_.padded_size, g_.width, Scales(In::kValueScales, first),
-                             true, next < end_ ? Stored(In::kValues, next).data - values.data : 0});
-    MultiplyTiles({count_, g_.size, count, Score(0, first), stride_, 1, page_, g_.padded_size, rows_, g_.padded_size,
-                   rows_, g_.padded_size});
+    MultiplyPage(g_.op.coding,
+                 {values, count, g_.width, page_, g_.padded_size, g_.width, Scales(In::kValueScales, first), true,
+                  next < end_ ? Stored(In::kValues, next).data - values.data : 0},
+                 {count_, g_.size, count, Score(0, first), stride_, 1, page_, g_.padded_size, rows_, g_.padded_size,
+                  rows_, g_.padded_size});
   }
 
   const Geometry& g_;
