@@ -1,7 +1,7 @@
 """Compares how fast one core reads, tokenizes and packs with Weft and with Hugging Face `datasets`, and shows Weft's
 memory on ten times the data.
 
-The text is cut into documents of 2 to 8 KB. Weft's time is that of a whole `weft data inspect` with nothing kept, so it
+The text is cut into documents of about 2 to 8 KB. Weft's time is that of a whole `weft data inspect` with nothing kept, so it
 includes starting, loading the tokenizer, shuffling and syncing to disk. Both must count the same tokens.
 """
 
@@ -53,15 +53,13 @@ def write_documents(texts: Path, file: Path, copies: int) -> int:
     total = 0
     sizes = random.Random(0)
     with file.open("w", encoding="utf-8") as out:
-        for book in sorted(texts.glob("*.txt")) * copies:
-            document, size = "", 0
-            for paragraph in book.read_text(encoding="utf-8-sig").split("\n\n"):
-                document += paragraph + "\n\n"
-                size = size or sizes.randrange(2000, 8000)
-                if len(document) >= size:
-                    out.write(json.dumps({"text": document}, ensure_ascii=False) + "\n")
-                    total += len(document.encode())
-                    document, size = "", 0
+        for path in sorted(texts.glob("*.txt")) * copies:
+            # A little at a time, since a child's peak memory starts from that of this process.
+            with path.open(encoding="utf-8-sig") as book:
+                while document := "".join(book.readlines(sizes.randrange(2000, 8000))):
+                    if not document.isspace():
+                        out.write(json.dumps({"text": document}, ensure_ascii=False) + "\n")
+                        total += len(document.encode())
     return total
 
 

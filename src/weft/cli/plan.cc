@@ -5,6 +5,7 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
+#include "weft/config/data_keys.h"
 #include "weft/models/checks.h"
 #include "weft/plan/describe.h"
 #include "weft/plan/search.h"
@@ -17,7 +18,7 @@ namespace {
 void NoteSizesLeftToData(const Config& config) {
   Strings keys{"vocab_size", "max_target_length", "per_device_batch_size"};
   std::erase_if(keys, [&](const std::string& key) { return config.IsSet(key); });
-  if (config.train_files.empty() || keys.empty()) return;
+  if (TrainDataKey(config).empty() || keys.empty()) return;
   Log("note: training on train_files may choose other values for {}; set them to plan that run", fmt::join(keys, ", "));
 }
 

@@ -159,11 +159,12 @@ std::vector<std::string> SummarizeData(const RowBatches& data, int64_t length) {
   std::vector<std::string> lines;
   for (const RowSource& source : data.sources()) {
     const RowFacts& facts = source.rows->facts();
-    std::string line = facts.shards > 0 ? fmt::format("{} tokens in {}, in {} rows of {}", facts.tokens,
-                                                      Counted(facts.shards, "shard"), facts.rows, length)
-                                        : fmt::format("{} documents, {} tokens, in {} rows of {} that are {}% full",
-                                                      facts.documents.value_or(0), facts.tokens, facts.rows, length,
-                                                      100 * facts.targets / (facts.rows * length));
+    const std::string rows = fmt::format("in {} of {}", Counted(facts.rows, "row"), length);
+    std::string line =
+        facts.shards > 0
+            ? fmt::format("{} tokens in {}, {}", facts.tokens, Counted(facts.shards, "shard"), rows)
+            : fmt::format("{}, {} tokens, {} that are {}% full", Counted(facts.documents.value_or(0), "document"),
+                          facts.tokens, rows, 100 * facts.targets / (facts.rows * length));
     if (facts.dropped_tokens > 0) {
       line += fmt::format("; {} tokens ({:.1f}%) are dropped{}", facts.dropped_tokens,
                           100 * Ratio(facts.dropped_tokens, facts.tokens),

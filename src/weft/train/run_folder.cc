@@ -66,7 +66,7 @@ RunFolder::RunFolder(Path path) : path_(std::move(path)), made_(cluster::IsFirst
 RunFolder::RunFolder(const Config& config) : RunFolder(config.RunFolder()) {
   const std::optional<Path> latest = cluster::IsFirst() ? LatestCheckpoint(path_ / "checkpoints") : std::nullopt;
   if (latest && !config.enable_checkpointing) RefuseOtherJob("it has checkpoints, and enable_checkpointing is false");
-  if (cluster::Size() > 1 && (config.enable_checkpointing || config.dataset_type != "synthetic")) RequireShared();
+  if (cluster::Size() > 1 && config.enable_checkpointing) RequireShared();
   checkpoint_ = cluster::Broadcast(latest.value_or("").string());
   if (checkpoint_.empty()) return;
   manifest_ = ReadManifest(checkpoint_);
