@@ -51,6 +51,16 @@ TEST_F(Data, InspectShowsWhatTrainingReads) {
   EXPECT_EQ(steps[0]["learning/total_weights"], first);
 }
 
+TEST_F(Data, ARunThatRampsUpStillReadsAllOfItsEpoch) {
+  const std::string keys =
+      "train_files=books per_device_batch_size=8 enable_rampup_batch_size=true per_device_batch_size_start=2 "
+      "global_rampup_samples=48";
+  ASSERT_THAT(Run(keys), Exits(0));
+  double scored = 0;
+  for (const json& step : Records("out/train/metrics.jsonl")) scored += step["learning/total_weights"].get<double>();
+  EXPECT_EQ(scored, Inspected("tokenizer_path=tok " + keys)["tokens"].get<int>() - 2);
+}
+
 TEST_F(Data, InspectDrawsTheRowsSafely) {
   folder_.Write("a.jsonl", R"({"text": "\u001b[2J\u009b\u202e café\n"})"
                            "\n"
