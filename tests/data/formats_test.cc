@@ -217,6 +217,9 @@ TEST_F(Formats, ABombMeetsALimit) {
   const uint32_t checksum = std::rotr(crc32c::Crc32c(forged), 15) + 0xa282ead8;
   forged.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
   EXPECT_THAT(FaultIn("a.tfrecord", forged), HasSubstr("record 1: it is longer than the limit"));
+  std::string stream = Sample("stream.arrow");
+  stream.at(1932) = 0x40;  // Adds 256 GiB to the length of a message's body.
+  EXPECT_THAT(FaultIn("a.arrow", stream), HasSubstr("bytes for message body, got"));
   std::string bomb;
   for (const std::string frame = Zstd(std::string(1 << 22, ' ')); bomb.size() < 1 << 20;) bomb += frame;
   EXPECT_THAT(FaultIn("a.txt.zst", bomb), HasSubstr("limit of 64"));

@@ -1,6 +1,5 @@
 #include "weft/arrow/tables.h"
 
-#include <arrow/io/buffered.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/reader.h>
@@ -8,6 +7,7 @@
 #include <parquet/exception.h>
 #include <parquet/metadata.h>
 
+#include "weft/arrow/block_stream.h"
 #include "weft/arrow/bounded_pool.h"
 #include "weft/arrow/column.h"
 #include "weft/arrow/input.h"
@@ -15,7 +15,7 @@
 namespace weft {
 namespace {
 
-constexpr int64_t kBlockBytes = 4 << 20;
+constexpr int64_t kBlockBytes = BlockStream::kBlockBytes;
 
 // A file of tables, open to read one column.
 class Table {
@@ -81,9 +81,7 @@ class Table {
   void ReadIpcStream(arrow::ipc::IpcReadOptions options) {
     std::shared_ptr<arrow::io::InputStream> stream;
     const auto open = [&] {
-      stream = column_.Take(arrow::io::BufferedInputStream::Create(
-          kBlockBytes, arrow::default_memory_pool(),
-          column_.Take(arrow::io::RandomAccessFile::GetStream(file_, 0, size_))));
+      stream = std::make_shared<BlockStream>(*file_, size_);
       return column_.Take(arrow::ipc::RecordBatchStreamReader::Open(stream, options));
     };
     options.included_fields = {column_.Find(*open()->schema())[0]};
