@@ -54,6 +54,17 @@ TEST(PagedModel, GivesThemThroughXla) {
   EXPECT_TRUE(Close(cached, full, 1e-5));
 }
 
+TEST(PagedModel, WritesItsCacheInPlace) {
+  SKIP_WITHOUT_CPU_PLUGIN();
+  const Config config = TinyConfig();
+  for (const auto& backend : {std::shared_ptr(MakeCpuBackend(1)), std::shared_ptr<Backend>(OpenCpuPlugin())}) {
+    const PlacedModel model(config, RandomWeights(config), backend, kF32);
+    const Function body = model.Trace({32, 700, {{Reach(), 200000}}}, 4, 2, 1).body;
+    const auto executable = backend->Compile(body, {.donations = {{1, 6}, {2, 7}}});
+    EXPECT_LT(executable->working_bytes(), body.results[1].type().bytes() / 10) << backend->Describe();
+  }
+}
+
 TEST(PagedModel, AQuantizedCacheErrsByWhatItsBitsAllow) {
   for (const auto& [dtype, least, most] : {std::tuple("int8", 1e-3, 0.03), {"fp8", 0.01, 0.1}, {"int4", 0.1, 0.4}}) {
     for (const std::string axis : {"dkv", "heads_and_dkv"}) {

@@ -251,13 +251,20 @@ class Printer {
                Combiner("add", table.dtype));
   }
 
-  Value Put(const PutOp& op, const Values& in, const Type& parts) {
-    const Shape window = Dimensions(parts.rank());
-    const std::string scalar = TypeText({parts.dtype});
+  // A place gets an index for every axis, or XLA would transpose the whole to bring the indexed ones to the front.
+  Value Put(const Node& node, Values in) {
+    const Shape& axes = node.As<PutOp>()->axes;
+    const Type& whole = node.types[0];
+    const Tensor places = Parameter(node.inputs[1].type());
+    Tensors columns(whole.rank(), Full({kI32, {places.size(0), 1}}, 0));
+    for (int64_t i = 0; i < std::ssize(axes); ++i) columns[axes[i]] = Slice(places, 1, i, i + 1);
+    in[1] = Inline({{places}, {Concat(columns, 1)}}, {in[1]})[0];
+    const Shape window = Dimensions(node.inputs[2].rank());
+    const std::string scalar = TypeText({whole.dtype});
     return Add("scatter", in, in[0].type,
-               fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {0}, "
-                           "inserted_window_dims = {1}, scatter_dims_to_operand_dims = {1}, index_vector_dim = 1>",
-                           Shape(window.begin() + 1, window.end()), op.axes),
+               fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {}, "
+                           "inserted_window_dims = {}, scatter_dims_to_operand_dims = {}, index_vector_dim = 1>",
+                           Shape(window.begin() + 1, window.end()), axes, Dimensions(whole.rank())),
                {Region({scalar, scalar}, [](const Values& pair) { return Values{pair[1]}; })});
   }
 
@@ -329,7 +336,7 @@ class Printer {
     if (const auto* op = node.As<ReduceOp>()) return Reduce(*op, in[0], node.inputs[0].type(), type);
     if (node.As<TakeOp>()) return Take(in, type);
     if (node.As<ScatterAddOp>()) return ScatterAdd(in, type, node.inputs[1].rank());
-    if (const auto* op = node.As<PutOp>()) return Put(*op, in, node.inputs[2].type());
+    if (node.As<PutOp>()) return Put(node, in);
     if (node.As<DynamicSliceOp>()) return add("dynamic_slice", "slice_sizes = " + Integers(type.shape));
     if (node.As<UpdateSliceOp>()) return add("dynamic_update_slice");
     if (const auto* op = node.As<CollectiveOp>()) return Exchange(*op, in, type);
