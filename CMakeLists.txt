@@ -49,12 +49,14 @@ weft_library(pretrained PUBLIC weft_models weft_quant weft_chat weft_checkpoint 
 weft_test_libraries(pretrained weft_train)
 weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway weft_report nlohmann_json::nlohmann_json
              simdjson::simdjson)
+weft_library(serve PUBLIC weft_inference weft_chat PRIVATE httplib::httplib OpenSSL::Crypto
+             nlohmann_json::nlohmann_json)
 weft_library(eval PUBLIC weft_pretrained weft_hardware weft_data weft_report PRIVATE nlohmann_json::nlohmann_json)
 weft_library(train PUBLIC weft_inference weft_optim weft_data weft_report)
 weft_library(plan PUBLIC weft_train PRIVATE nlohmann_json::nlohmann_json)
 weft_library(check PUBLIC weft_train)
-weft_fuzzers(weft_inference weft_data weft_eval)
-weft_program(weft cli weft_plan weft_check weft_eval)
+weft_fuzzers(weft_serve weft_data weft_eval)
+weft_program(weft cli weft_serve weft_plan weft_check weft_eval)
 target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 weft_benchmark(weft_matmul_bench bench/matmul.cc weft_runtime weft_report weft_highway)
 weft_benchmark(weft_stablehlo_bench bench/stablehlo.cc weft_hardware weft_checkpoint)

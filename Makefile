@@ -1,8 +1,9 @@
 # `make SYSTEM=1 ...` uses the system's compiler and libraries, and not conda-forge's in .conda.
 # `make quickstart DATA=folder` trains on that folder. `make bench ARGS=--help` lists the benchmark's options.
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
+# `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
 
-.PHONY: build gpu tpu s3-server test sanitize fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-serve lint format clean
+.PHONY: build gpu tpu s3-server test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-serve lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -25,6 +26,13 @@ test:
 
 sanitize:
 	@scripts/with-env scripts/test sanitize
+
+thread:
+	@scripts/with-env scripts/build thread weft
+	@python3 tests/clients/soak.py --program build-thread/bin/weft $(ARGS)
+
+soak: build
+	@python3 tests/clients/soak.py $(ARGS)
 
 fuzz:
 	@scripts/with-env scripts/fuzz $(ARGS)
@@ -57,4 +65,4 @@ format:
 
 # Runs in out/ and the environments stay.
 clean:
-	rm -rf build build-sanitize build-fuzz
+	rm -rf build build-sanitize build-thread build-fuzz

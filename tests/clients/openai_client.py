@@ -97,7 +97,9 @@ def check_errors(client: openai.OpenAI) -> None:
     assert failure(bad, complete, prompt="a " * 600).code == "context_length_exceeded"
     assert failure(bad, complete, prompt="a", suffix="b", stream=True).param == "suffix"
     assert failure(bad, chat, messages=MESSAGES, response_format={"type": "json_object"}).param == "response_format"
-    assert failure(bad, chat, messages=MESSAGES, tools=[{"type": "function", "function": {"name": "f"}}]).param == "tools"
+    assert (
+        failure(bad, chat, messages=MESSAGES, tools=[{"type": "function", "function": {"name": "f"}}]).param == "tools"
+    )
     assert failure(openai.APIStatusError, complete, prompt="a" * 5_000_000).status_code == 413
     with complete(model=MODEL, prompt="a", n=2, max_tokens=500, stream=True, extra_body={"ignore_eos": True}):
         failure(openai.RateLimitError, complete, prompt="a")

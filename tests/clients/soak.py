@@ -36,7 +36,15 @@ CROWDED = [
     "client_timeout_seconds=5",
 ]
 WORDS = ["it", "was", "the", "best", "of", "times", "café", "☃", "river", "and", "nobody", "came", "42", ".", ","]
-BAD_JSON = [b"", b"{", b"[1]", b'{"prompt": "\xff"}', b"[" * 5000, b'{"prompt": "a", "tempo": 1}', b'{"prompt": [9999]}']
+BAD_JSON = [
+    b"",
+    b"{",
+    b"[1]",
+    b'{"prompt": "\xff"}',
+    b"[" * 5000,
+    b'{"prompt": "a", "tempo": 1}',
+    b'{"prompt": [9999]}',
+]
 
 
 def random_request(chance: random.Random) -> Json:

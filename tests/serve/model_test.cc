@@ -27,7 +27,8 @@ TEST_F(ServedModel, EchoesTheLogProbabilitiesOfAPlainForwardPass) {
   const std::vector<int32_t> ids = engine_->tokenizer().Encode("It was the best of times, it was the worst.");
   const NamedArrays weights = AllocateWeights(ModelWeights(config_));
   model_->LoadWeights(config_, weights);
-  const Array logits = DocumentLogits(config_, weights, Tabulate(kI32, {1, std::ssize(ids)}, [&](int64_t i) { return ids[i]; }));
+  const Array logits =
+      DocumentLogits(config_, weights, Tabulate(kI32, {1, std::ssize(ids)}, [&](int64_t i) { return ids[i]; }));
 
   for (int pass = 0; pass < 2; ++pass) {  // The second could come from the prefix cache.
     const json body = served_.Ok(kCompletions, {{"prompt", ids}, {"echo", true}, {"logprobs", 1}, {"max_tokens", 0}});
@@ -48,8 +49,11 @@ TEST_F(ServedModel, StreamsToManyWhatItSaysToEachAlone) {
   std::vector<json> requests;
   Strings alone;
   for (int i = 0; i < 12; ++i) {
-    requests.push_back({{"prompt", fmt::format("It was the best of {}", i)}, {"seed", i}, {"temperature", i % 2},
-                        {"max_tokens", 20}, {"ignore_eos", true}});
+    requests.push_back({{"prompt", fmt::format("It was the best of {}", i)},
+                        {"seed", i},
+                        {"temperature", i % 2},
+                        {"max_tokens", 20},
+                        {"ignore_eos", true}});
     alone.push_back(served_.Ok(kCompletions, requests.back())["choices"][0]["text"]);
   }
   std::vector<std::future<Response>> streams;

@@ -49,7 +49,8 @@ TEST_F(Server, GivesTheEngineWhatARequestSays) {
   ASSERT_EQ(added.size(), 2);
   const SamplingOptions& s = added[0].sampling;
   EXPECT_EQ(LastPrompt(), "<s>Hi");
-  EXPECT_EQ(std::tuple(s.temperature, s.nucleus_p, s.top_k, s.seed, s.tempered_nucleus), std::tuple(.5, .25, 7, 9, true));
+  EXPECT_EQ(std::tuple(s.temperature, s.nucleus_p, s.top_k, s.seed, s.tempered_nucleus),
+            std::tuple(.5, .25, 7, 9, true));
   EXPECT_EQ(std::tuple(s.presence_penalty, s.frequency_penalty, s.repetition_penalty), std::tuple(1, -1, 1.5));
   EXPECT_THAT(s.logit_bias, ElementsAre(std::pair(12, -100.f)));
   EXPECT_THAT(added[0].stop_strings, ElementsAre("a"));
@@ -131,8 +132,8 @@ TEST_F(Server, RendersMessagesAndToolsAndReadsTheCalls) {
                       {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{\"x\": 7}"}}]},
                    {"role": "tool", "tool_call_id": "1", "content": "c"}])";
   const json choice = Start({kTemplate}).Post(kChat, request + "}").Json().at("choices")[0];
-  EXPECT_EQ(LastPrompt(),
-            R"([{"type": "function", "function": {"name": "f", "b": 1, "a": 2}}][system]a)" "\nb[assistant]7[tool]c!>");
+  EXPECT_EQ(LastPrompt(), R"([{"type": "function", "function": {"name": "f", "b": 1, "a": 2}}][system]a)"
+                          "\nb[assistant]7[tool]c!>");
   EXPECT_EQ(choice["finish_reason"], "tool_calls");
   EXPECT_EQ(choice["message"]["content"], "Wait.");
   EXPECT_EQ(choice["message"]["tool_calls"][0]["function"], json({{"name", "f"}, {"arguments", R"({"x":2})"}}));
@@ -179,12 +180,29 @@ TEST_F(Server, NamesTheParameterThatItCannotHonour) {
     SCOPED_TRACE(change);
     ExpectError(served_->Post(path, body.dump()), 400, *part == 0 ? param : part, param);
   };
-  for (const char* change :
-       {R"({"prompt": null})", R"({"prompt": []})", R"({"prompt": 1})", R"({"prompt": [320]})", R"({"prompt": [-1]})",
-        R"({"prompt": [1.5]})", R"({"temperature": -1})", R"({"temperature": "1"})", R"({"top_p": 2})", R"({"n": 0})",
-        R"({"n": 257})", R"({"best_of": 2})", R"({"suffix": "a"})", R"({"logprobs": 21})", R"({"logprobs": true})",
-        R"({"max_tokens": -1})", R"({"max_tokens": 200})", R"({"seed": 18446744073709551615})", R"({"stream": 1})",
-        R"({"stop": 1})", R"({"logit_bias": {"1a": 1}})", R"({"logit_bias": {"320": 1}})", R"({"messages": []})"}) {
+  for (const char* change : {R"({"prompt": null})",
+                             R"({"prompt": []})",
+                             R"({"prompt": 1})",
+                             R"({"prompt": [320]})",
+                             R"({"prompt": [-1]})",
+                             R"({"prompt": [1.5]})",
+                             R"({"temperature": -1})",
+                             R"({"temperature": "1"})",
+                             R"({"top_p": 2})",
+                             R"({"n": 0})",
+                             R"({"n": 257})",
+                             R"({"best_of": 2})",
+                             R"({"suffix": "a"})",
+                             R"({"logprobs": 21})",
+                             R"({"logprobs": true})",
+                             R"({"max_tokens": -1})",
+                             R"({"max_tokens": 200})",
+                             R"({"seed": 18446744073709551615})",
+                             R"({"stream": 1})",
+                             R"({"stop": 1})",
+                             R"({"logit_bias": {"1a": 1}})",
+                             R"({"logit_bias": {"320": 1}})",
+                             R"({"messages": []})"}) {
     refuses(kCompletions, change, json::parse(change).begin().key());
   }
   for (const char* change :
@@ -196,7 +214,8 @@ TEST_F(Server, NamesTheParameterThatItCannotHonour) {
   refuses(kCompletions, R"({"temprature": 1})", "temprature", "did you mean temperature?");
   refuses(kCompletions, R"({"stream_options": {"x": 1}})", "stream_options.x");
   refuses(kCompletions, json({{"prompt", std::vector(101, 5)}}).dump().c_str(), "prompt", "101 tokens");
-  refuses(kChat, R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})", "messages[0].content[0].type");
+  refuses(kChat, R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})",
+          "messages[0].content[0].type");
   refuses(kChat, R"({"messages": [{"role": "robot", "content": ""}]})", "messages[0].role");
   refuses(kChat, R"({"tools": [{"type": "function", "function": {"name": "f", "strict": true}}]})",
           "tools[0].function.strict");
@@ -251,7 +270,8 @@ TEST_F(Server, SaysWhenItsQueueIsFullAndFreesThePlacesOfThoseWhoLeave) {
   Served& served = Start({"max_queued_requests=40"});
   engine_.mode = Mode::kStuck;
   std::list<Connection> clients;
-  for (int i = 0; i < 40; ++i) clients.emplace_back(served.port()).Ask("POST", kCompletions, i % 2 == 0 ? kHello : kHelloStream);
+  for (int i = 0; i < 40; ++i)
+    clients.emplace_back(served.port()).Ask("POST", kCompletions, i % 2 == 0 ? kHello : kHelloStream);
   served.Await("weft_completions_running 40");
   const Response refused = served.Post(kCompletions, kHello);
   ExpectError(refused, 429, "full");
@@ -323,7 +343,8 @@ TEST_F(Server, ReportsTheEnginesFailures) {
   Served& served = Start();
   engine_.mode = Mode::kFailingRequests;
   ExpectError(served.Post(kCompletions, kHello), 500, "a NaN");
-  EXPECT_THAT(served.Post(kCompletions, kHelloStream).Events(), ElementsAre(HasSubstr(R"({"error":{"message":"a NaN")")));
+  EXPECT_THAT(served.Post(kCompletions, kHelloStream).Events(),
+              ElementsAre(HasSubstr(R"({"error":{"message":"a NaN")")));
   EXPECT_EQ(served.Get("/health").status, 200);
   engine_.mode = Mode::kBroken;
   ExpectError(served.Post(kCompletions, kHello), 500, "the device is gone");
@@ -335,7 +356,8 @@ TEST_F(Server, ReportsTheEnginesFailures) {
 TEST_F(Server, DoesNotShareAPort) {
   Config config = ServeConfig({});
   config.port = Start().port();
-  EXPECT_THAT(ErrorOf([&] { const HttpServer second(config); }), HasSubstr("Address already in use. Give another with port="));
+  EXPECT_THAT(ErrorOf([&] { const HttpServer second(config); }),
+              HasSubstr("Address already in use. Give another with port="));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ int TrainCommand(std::span<const std::string> args);
 int CheckCommand(std::span<const std::string> args);
 int DecodeCommand(std::span<const std::string> args);
 int ChatCommand(std::span<const std::string> args);
+int ServeCommand(std::span<const std::string> args);
 int ExportCommand(std::span<const std::string> args);
 int EvalCommand(std::span<const std::string> args);
 int BenchCommand(std::span<const std::string> args);

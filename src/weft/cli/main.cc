@@ -62,6 +62,12 @@ constexpr Command kCommands[] = {
          "  --render reads a JSON array of messages. TEMPLATE is a Jinja file, a tokenizer_config.json or a model.\n",
      .examples = "  weft chat hf://HuggingFaceTB/SmolLM2-135M-Instruct system_prompt=\"Answer briefly.\"\n"
                  "  weft chat --render my.jinja 'chat_template_kwargs={\"bos_token\": \"<s>\"}' < messages.json\n"},
+    {.name = "serve",
+     .run = ServeCommand,
+     .summary = "Serve a trained model behind OpenAI's API.",
+     .usage = "  weft serve MODEL [KEY=VALUE ...]     a run's folder, a Hugging Face folder or hf://owner/name\n",
+     .examples = "  weft serve out/a port=8000\n"
+                 "  WEFT_API_KEY=... weft serve hf://HuggingFaceTB/SmolLM2-135M-Instruct host=0.0.0.0\n"},
     {.name = "export",
      .run = ExportCommand,
      .summary = "Write a model for transformers or MaxText.",

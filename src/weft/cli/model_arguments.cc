@@ -32,11 +32,15 @@ bool NamesModel(std::span<const std::string> args) {
          (args[0].find('=') == std::string::npos || std::filesystem::is_directory(args[0], ignored));
 }
 
+std::string ModelSource(std::span<const std::string> args, const Config& config) {
+  if (NamesModel(args)) return args[0];
+  const bool by_run = config.load_parameters_path.empty() && config.IsSet("run_name");
+  return by_run ? config.RunFolder().string() : config.load_parameters_path;
+}
+
 ModelArguments ReadModelArguments(std::string_view command, std::span<const std::string> args) {
-  const bool named = NamesModel(args);
-  Config config = LoadConfig(command, args.subspan(named ? 1 : 0));
-  std::string source = named ? args[0] : config.load_parameters_path;
-  if (source.empty() && config.IsSet("run_name")) source = config.RunFolder();
+  Config config = LoadConfig(command, args.subspan(NamesModel(args) ? 1 : 0));
+  const std::string source = ModelSource(args, config);
   Require<UsageError>(!source.empty(), "name the model, as in `weft {} out/train`, or set load_parameters_path",
                       command);
 

@@ -12,7 +12,10 @@ struct ModelArguments {
 // Whether the first argument names a trained model, and is not part of a config.
 bool NamesModel(std::span<const std::string> args);
 
-// For commands that use a trained model: it is named first, or by load_parameters_path, or by run_name.
+// The trained model that the arguments name: first, or by load_parameters_path, or by run_name. Empty if none.
+std::string ModelSource(std::span<const std::string> args, const Config& config);
+
+// For commands that use that model.
 ModelArguments ReadModelArguments(std::string_view command, std::span<const std::string> args);
 
 // For commands that need a model's shape and no weights. It may also be named by a bare value of model_name.

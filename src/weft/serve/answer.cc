@@ -91,7 +91,9 @@ std::string Answer::Body() {
   return JsonText(body);
 }
 
-std::string Answer::Events(const EngineOutput& output) { return Event(JsonText(Envelope(Json::array({Next(output)})))); }
+std::string Answer::Events(const EngineOutput& output) {
+  return Event(JsonText(Envelope(Json::array({Next(output)}))));
+}
 
 std::string Answer::LastEvents() const {
   Json chunk = Envelope(Json::array());

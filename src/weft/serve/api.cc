@@ -139,8 +139,9 @@ std::optional<Reply> Api::Screen(const Call& call) {
                      "invalid_api_key");
     }
     if (route == kOther) {
-      throw ApiError(404, fmt::format("there is no such path. This server has {}, {}, {}, {} and {}", kChat,
-                                      kCompletions, kModels, kHealth, kMetrics),
+      throw ApiError(404,
+                     fmt::format("there is no such path. This server has {}, {}, {}, {} and {}", kChat, kCompletions,
+                                 kModels, kHealth, kMetrics),
                      {}, "unknown_url");
     }
     if ((call.method == "HEAD" ? "GET" : call.method) != MethodOf(route)) {
@@ -166,9 +167,9 @@ Reply Api::Complete(const Call& call) {
     const bool stream = order.stream;
     const auto session = std::make_shared<Session>(*this, route, std::move(order), start);
     if (!stream) return session->Whole(call.client_left);
-    return {.type = "text/event-stream; charset=utf-8",
-            .headers = {{"Cache-Control", "no-cache"}},
-            .more = [session] { return session->More(); }};
+    return {.type = "text/event-stream; charset=utf-8", .headers = {{"Cache-Control", "no-cache"}}, .more = [session] {
+              return session->More();
+            }};
   } catch (const std::exception&) {
     return Refuse(route, CurrentError());
   }
@@ -215,9 +216,10 @@ std::string ApiKeyOf(const Config& config) {
   if (!in_config && variable == nullptr) return {};
   // An empty one is most often a shell's unset variable, and must not open the server to all.
   const std::string key = in_config ? config.api_key : variable;
-  Require<UsageError>(!key.empty() && std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter <= '~'; }),
-                      "{} must be ASCII without spaces, and not empty. For no key, leave it out",
-                      in_config ? "api_key" : "WEFT_API_KEY");
+  Require<UsageError>(
+      !key.empty() && std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter <= '~'; }),
+      "{} must be ASCII without spaces, and not empty. For no key, leave it out",
+      in_config ? "api_key" : "WEFT_API_KEY");
   return key;
 }
 

@@ -94,7 +94,8 @@ void Fields::Finish() const {
   for (const auto& field : object_.value.items()) {
     if (std::ranges::count(known_, field.key()) > 0) continue;
     const std::string key = field.key().substr(0, kMostQuotedBytes);
-    throw ApiError(400, fmt::format("{} is not a parameter that Weft knows here{}", NameOf(key), DidYouMean(key, known_)),
+    throw ApiError(400,
+                   fmt::format("{} is not a parameter that Weft knows here{}", NameOf(key), DidYouMean(key, known_)),
                    NameOf(key), "unknown_parameter");
   }
 }

@@ -32,7 +32,8 @@ class ThreadForEach final : public httplib::TaskQueue {
 
   bool enqueue(std::function<void()> task) override {
     room_.acquire();
-    threads_.remove_if([](const auto& thread) { return thread.wait_for(milliseconds(0)) == std::future_status::ready; });
+    threads_.remove_if(
+        [](const auto& thread) { return thread.wait_for(milliseconds(0)) == std::future_status::ready; });
     try {
       threads_.push_back(std::async(std::launch::async, [this, task = std::move(task)] {
         task();

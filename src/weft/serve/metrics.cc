@@ -61,7 +61,8 @@ std::string ServerMetrics::Text(const Driver::Load& load) const {
   for (const auto& [labels, count] : requests_) {
     text += fmt::format("weft_requests_total{{route=\"{}\",status=\"{}\"}} {}\n", labels.first, labels.second, count);
   }
-  return text + first_token_.Text("time_to_first_token_seconds", "From a request's arrival, for those that ended well.") +
+  return text +
+         first_token_.Text("time_to_first_token_seconds", "From a request's arrival, for those that ended well.") +
          duration_.Text("request_duration_seconds", "The same, to its last token.");
 }
 

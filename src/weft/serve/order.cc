@@ -215,9 +215,9 @@ void OrderReader::TakeTheRest(Fields& fields, const char* source, EngineRequest 
     } catch (const Error& error) {
       throw ApiError(400, error.what());
     }
-    const uint64_t first = seed                            ? seed->AsInteger(INT64_MIN, INT64_MAX)
+    const uint64_t first = seed                           ? seed->AsInteger(INT64_MIN, INT64_MAX)
                            : config_.IsSet("decode_seed") ? defaults_.sampling.seed
-                                                           : AnySeed();
+                                                          : AnySeed();
     for (int64_t i = 0; i < each; ++i) {
       order.completions.emplace_back(request).sampling.seed = i == 0 ? first : Random(first).Bits(i);
     }

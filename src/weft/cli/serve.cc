@@ -1,0 +1,48 @@
+#include <semaphore.h>
+
+#include <csignal>
+
+#include "weft/base/log.h"
+#include "weft/cli/commands.h"
+#include "weft/cli/model_arguments.h"
+#include "weft/serve/http.h"
+
+namespace weft {
+namespace {
+
+sem_t stop;  // Posting is one of the few things that a signal's handler may do.
+
+// The same signal again ends the program at once.
+void StopOnSignals() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { sem_post(&stop); };
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+}  // namespace
+
+int ServeCommand(std::span<const std::string> args) {
+  auto [config, model] = ReadModelArguments("serve", args);
+  if (config.served_model_name.empty()) config.served_model_name = ModelSource(args, config);
+  const bool open = ApiKeyOf(config).empty();
+  HttpServer server(config);  // A port in use is reported before the weights are read.
+  const std::unique_ptr<Engine> engine = OpenEngine(config, *model);
+  sem_init(&stop, 0, 0);
+  Api api(config, *engine, [] { sem_post(&stop); });
+  StopOnSignals();
+  if (open && !config.host.starts_with("127.") && config.host != "localhost" && config.host != "::1") {
+    Log("warning: anybody who can reach {} may use this server. Set WEFT_API_KEY or api_key", config.host);
+  }
+
+  server.Start(api);
+  Log("Serving {} at {}/v1", config.served_model_name, server.url());
+  while (sem_wait(&stop) != 0) {
+  }
+  Log("Stopping. Requests under way have {} s to end", config.drain_timeout_seconds);
+  server.Stop();
+  api.RequireSound();
+  return 0;
+}
+
+}  // namespace weft
