@@ -12,12 +12,14 @@ namespace {
 
 sem_t stop;  // Posting is one of the few things that a signal's handler may do.
 
-// The same signal again ends the program at once.
+// A second Ctrl-C ends the program at once. A second SIGTERM does not, since launchers often pass one on twice.
 void StopOnSignals() {
   struct sigaction action{};
   action.sa_handler = [](int) { sem_post(&stop); };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+  action.sa_flags |= SA_RESETHAND;
+  sigaction(SIGINT, &action, nullptr);
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ class Loader {
         key->Set(config_, Resolve(name));
         // Empty text mostly leaves a key unset, but it turns off the quantization that a run would bring.
         const bool empty = key->Get(config_) == "\"\"" && key->Default() == "\"\"";
-        if (!empty || name == "quantization") config_.set_keys.insert(name);
+        if (!empty || name == "quantization" || name == "api_key") config_.set_keys.insert(name);
         return;
       }
       const OtherKey* other = FindOtherKey(name);

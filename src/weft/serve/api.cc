@@ -112,7 +112,7 @@ class Api::Session {
   ApiError Failed() {
     const ApiError error = CurrentError();
     status_ = error.status;
-    Log("error: {:?}", error.what());
+    if (status_ == 500) Log("error: {:?}", error.what());
     return error;
   }
 
