@@ -3,7 +3,7 @@
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 # `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
 
-.PHONY: build gpu tpu s3-server test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-serve lint format clean
+.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-serve lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -23,6 +23,10 @@ s3-server:
 
 test:
 	@scripts/with-env scripts/test release
+
+crash-test:
+	@scripts/with-env scripts/build release weft cli_test
+	@scripts/with-env build/bin/cli_test --gtest_also_run_disabled_tests --gtest_filter='Crash.DISABLED_*'
 
 sanitize:
 	@scripts/with-env scripts/test sanitize

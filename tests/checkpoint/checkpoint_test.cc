@@ -8,6 +8,7 @@
 #include "support/files.h"
 #include "support/full_disk.h"
 #include "support/pieces.h"
+#include "weft/checkpoint/recover.h"
 
 namespace weft {
 namespace {
@@ -20,9 +21,10 @@ class CheckpointTest : public ::testing::Test {
  protected:
   // The weights are {step, 0.5}.
   void Save(int64_t step, int64_t keep = 0, const std::function<void(const Path&)>& extras = {}) const {
-    SaveCheckpoint(
-        checkpoints_, {.step = step}, {{"w", Whole(Array::Floats({2}, std::vector{static_cast<float>(step), 0.5F}))}},
-        {{"mu/w", Whole(Array(kF32, {1000}))}, {"count", Whole(Array::Ints({}, std::vector{9}))}}, extras, keep);
+    SaveCheckpoint(checkpoints_, {.step = step},
+                   {{"w", Whole(Array::Floats({2}, std::vector{static_cast<float>(step), 0.5F}))}},
+                   {{"mu/w", Whole(Array(kF32, {1000}))}, {"count", Whole(Array::Ints({}, std::vector{9}))}},
+                   {.retention = {.newest = keep}, .write_extras = extras});
   }
 
   double LatestWeight() const {
@@ -76,6 +78,68 @@ TEST_F(CheckpointTest, KeepsTheNewestByNumber) {
   EXPECT_EQ(LatestCheckpoint(checkpoints_), checkpoints_ / "10");
 }
 
+TEST_F(CheckpointTest, KeepsAPeriodAndMovesTheRest) {
+  for (int64_t step = 3; step < 8; ++step) {
+    SaveCheckpoint(checkpoints_, {.step = step}, {{"w", Whole(Array(kF32, {2}))}}, {}, {{1, 4, run_ / "bin"}});
+  }
+  EXPECT_THAT(Folders(), ElementsAre("4", "7"));
+  EXPECT_EQ(Catalog(run_ / "bin").Published().size(), 3);
+  EXPECT_NO_THROW(Verify(run_ / "bin/6"));
+}
+
+TEST_F(CheckpointTest, DamageToAnyFileIsSetAsideForTheCheckpointBefore) {
+  const auto extras = [](const Path& folder) { WriteFile(folder / "tokenizer.json", "{}"); };
+  Save(1, 0, extras);
+  for (const char* name : {"manifest.json", "params.safetensors", "optimizer.safetensors", "tokenizer.json"}) {
+    for (const std::string_view harm : {"flipped", "cut", "longer", "lost"}) {
+      Save(2, 0, extras);
+      ASSERT_EQ(Recover(checkpoints_), checkpoints_ / "2");
+      const Path file = checkpoints_ / "2" / name;
+      std::string bytes = ReadFile(file, 1 << 20);
+      if (harm == "flipped") bytes[bytes.size() - 2] ^= 1;
+      bytes.resize(bytes.size() + (harm == "longer" ? 1 : 0) - (harm == "cut" ? 1 : 0));
+      harm == "lost" ? RemoveAll(file) : WriteFile(file, bytes);
+      EXPECT_THAT(ErrorOf([&] { Verify(checkpoints_ / "2"); }), HasSubstr(file.string())) << harm;
+      EXPECT_EQ(Recover(checkpoints_), checkpoints_ / "1") << name << " " << harm;
+    }
+  }
+  EXPECT_EQ(Folders().size(), 17);
+  EXPECT_THAT(Folders(), ::testing::IsSupersetOf({"2.damaged", "2.damaged-16"}));
+}
+
+TEST_F(CheckpointTest, ReadersShareTheCheck) {
+  SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", Whole(Array(kF32, {5 << 20}))}}, {});
+  const std::string whole = ReadFile(checkpoints_ / "1/params.safetensors", 1 << 25);
+  for (const size_t at : {size_t{9}, whole.size() - 1}) {
+    run_.Write("checkpoints/1/params.safetensors", std::string(whole).replace(at, 1, "x"));
+    int found = 0;
+    for (int reader = 0; reader < 3; ++reader) {
+      found += ErrorOf([&] { Verify(checkpoints_ / "1", reader, 3); }) == "(no error)" ? 0 : 1;
+    }
+    EXPECT_EQ(found, 1);
+  }
+}
+
+TEST_F(CheckpointTest, ARunWithOnlyDamagedOnesDoesNotStartAfresh) {
+  EXPECT_EQ(Recover(checkpoints_), std::nullopt);
+  Save(1);
+  run_.Write("checkpoints/1/params.safetensors", "");
+  EXPECT_THAT(ErrorOf([&] { Recover(checkpoints_); }), AllOf(HasSubstr("every checkpoint"), HasSubstr("has 0 bytes")));
+  EXPECT_THAT(Folders(), ElementsAre("1"));
+  EXPECT_EQ(Recover(checkpoints_, /*elsewhere=*/0), std::nullopt);
+  EXPECT_THAT(ErrorOf([&] { Recover(checkpoints_); }), HasSubstr("every checkpoint"));
+}
+
+TEST_F(CheckpointTest, ARunThatLostItsFolderPublishesNothing) {
+  Save(1);
+  bool lost = false;
+  const SaveOptions options{.retention = {.newest = 1},
+                            .write_extras = [&](const Path&) { lost = true; },
+                            .confirm = [&] { Require(!lost, "taken over"); }};
+  EXPECT_THAT(ErrorOf([&] { SaveCheckpoint(checkpoints_, {.step = 2}, {}, {}, options); }), HasSubstr("taken over"));
+  EXPECT_EQ(LatestWeight(), 1);
+}
+
 TEST_F(CheckpointTest, ReplacesACheckpointOfTheSameStep) {
   Save(3, 1, [](const Path& folder) { WriteFile(folder / "old", ""); });
   Save(3, 1);
@@ -107,12 +171,12 @@ TEST_F(CheckpointTest, AKillDuringASaveLosesNothingAndBlocksNothing) {
 
 TEST_F(CheckpointTest, PassesOverLeftoversAndLeavesTheUsersFolders) {
   Save(1);
-  for (const char* name : {"5.removed/manifest.json", "6/params.safetensors", "7-best/manifest.json", "a.draft/x"}) {
+  for (const char* name : {"5.removed/manifest.json", "6/notes.txt", "7-best/manifest.json", "a.draft/x"}) {
     run_.Write(Path("checkpoints") / name, "");
   }
   EXPECT_EQ(LatestWeight(), 1);
   Save(6, 1);
-  EXPECT_THAT(Folders(), ElementsAre("6", "7-best", "a.draft"));
+  EXPECT_THAT(Folders(), ElementsAre("6", "6.damaged", "7-best", "a.draft"));
   EXPECT_EQ(LatestWeight(), 6);
 }
 
@@ -152,7 +216,7 @@ TEST_F(CheckpointTest, AnyCutIsReadFromAnyOther) {
       Pieces saved = CutAtRandom(kF32, shape, Random(seed));
       for (const Piece& piece : saved.local) CopyOverlap(Whole(whole).local[0], piece);
       saved.local.push_back({Array(kF32, saved.local[0].array.shape()), saved.local[0].offset, /*primary=*/false});
-      SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", saved}}, {}, {}, 1);
+      SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", saved}}, {});
       const Pieces read = CutAtRandom(kF32, shape, Random(seed / 2 * 2));
       LoadParams(checkpoints_ / "1", {{"w", read}});
       EXPECT_EQ(std::memcmp(Assemble(read).data(), whole.data(), whole.bytes()), 0) << whole.count() << " " << seed;
@@ -162,7 +226,7 @@ TEST_F(CheckpointTest, AnyCutIsReadFromAnyOther) {
 
 TEST_F(CheckpointTest, AReaderChecksTheBlocksThatItNeeds) {
   constexpr int64_t kRow = Checksums::kBlockBytes / 4;
-  SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", Whole(Counting({6, kRow}))}}, {}, {}, 1);
+  SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", Whole(Counting({6, kRow}))}}, {});
   std::string bytes = ReadFile(checkpoints_ / "1/params.safetensors", 1 << 24);
   bytes[4 * Checksums::kBlockBytes + 1000] ^= 1;
   run_.Write("checkpoints/1/params.safetensors", bytes);
@@ -178,7 +242,7 @@ TEST_F(CheckpointTest, AReaderChecksTheBlocksThatItNeeds) {
 TEST_F(CheckpointTest, PiecesMustCoverTheirTensorOnce) {
   const Array half = Counting({2, 3});
   const auto save = [&](const std::vector<Piece>& pieces) {
-    SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", {kF32, {4, 3}, pieces}}}, {}, {}, 1);
+    SaveCheckpoint(checkpoints_, {.step = 1}, {{"w", {kF32, {4, 3}, pieces}}}, {});
   };
   EXPECT_THAT(ErrorOf([&] { save({{half, {0, 0}}}); }), HasSubstr("a piece of tensor 'w' is missing"));
   EXPECT_THAT(ErrorOf([&] { save({{half, {0, 0}}, {half, {1, 0}}}); }), HasSubstr("pieces of tensor 'w' overlap"));

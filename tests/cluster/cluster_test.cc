@@ -79,9 +79,9 @@ TEST(Cluster, SendsMoreBytesThanAnIntCounts) {
   std::vector<Mpi::Request> requests;
   if (Rank() == 0) {
     for (size_t i = 0; i < marks.size(); ++i) bytes[marks[i]] = static_cast<std::byte>(i + 1);
-    TheMpi().Send(1, 1, bytes, requests);
+    TheMpi().Send(1, 2, bytes, requests);
   } else {
-    TheMpi().Receive(0, 1, bytes, requests);
+    TheMpi().Receive(0, 2, bytes, requests);
   }
   TheMpi().Wait(requests);
   for (size_t i = 0; i < marks.size(); ++i) EXPECT_EQ(bytes[marks[i]], static_cast<std::byte>(i + 1));

@@ -19,7 +19,8 @@ class Trained {
     const auto save_tokenizer = [&](const Path& folder) {
       if (tokenizer) tokenizer->Save(folder);
     };
-    SaveCheckpoint(folder_ / "checkpoints", {0, config_.Values()}, Whole(weights_), Whole(weights_), save_tokenizer, 0);
+    SaveCheckpoint(folder_ / "checkpoints", {0, config_.Values()}, Whole(weights_), Whole(weights_),
+                   {.write_extras = save_tokenizer});
   }
 
   const Config& config() const { return config_; }

@@ -12,7 +12,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr const char* kFileName = "manifest.json";
 constexpr int64_t kFormatVersion = 3;
 constexpr int64_t kMostBytes = 256 << 20;  // The checksums of 32 TiB.
 constexpr int kMostNesting = 16;
@@ -58,10 +57,11 @@ std::optional<Manifest> Parse(std::string_view text) {
 
 }  // namespace
 
-bool HasManifest(const Path& checkpoint) { return Inspect(checkpoint / kFileName).exists(); }
+bool HasManifest(const Path& checkpoint) { return Inspect(checkpoint / kManifestName).exists(); }
 
 Manifest ReadManifest(const Path& checkpoint) {
-  const Path path = checkpoint / kFileName;
+  const Path path = checkpoint / kManifestName;
+  Require<Damaged>(HasManifest(checkpoint), "{} is missing", path.string());
   const std::string text = ReadFile(path, kMostBytes);
   std::optional<Manifest> manifest;
   try {
@@ -91,7 +91,7 @@ void WriteManifest(const Path& checkpoint, const Manifest& manifest) {
                      {"files", std::move(files)}};
   // A file name that is not UTF-8 must not cost the user a checkpoint.
   const std::string rest = json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace).substr(1) + "\n";
-  WriteFile(checkpoint / kFileName, FirstLine(rest) + rest);
+  WriteFile(checkpoint / kManifestName, FirstLine(rest) + rest);
 }
 
 }  // namespace weft

@@ -24,6 +24,8 @@ struct Manifest {
   bool operator==(const Manifest&) const = default;
 };
 
+inline constexpr const char* kManifestName = "manifest.json";
+
 bool HasManifest(const Path& checkpoint);
 Manifest ReadManifest(const Path& checkpoint);
 void WriteManifest(const Path& checkpoint, const Manifest& manifest);

@@ -57,12 +57,12 @@ std::vector<std::vector<TensorSpec>> Shard(const std::vector<TensorSpec>& tensor
 
 // An old model.safetensors would be loaded in place of new shards. The index goes first, so that a kill leaves no mix.
 void RemoveWeights(const Path& folder) {
-  fs::remove(folder / kIndexFile);
-  fs::remove(folder / kSingleFile);
-  for (const Path& path : std::vector<Path>(fs::directory_iterator(folder), {})) {
-    const std::string name = path.filename().string();
+  RemoveAll(folder / kIndexFile);
+  RemoveAll(folder / kSingleFile);
+  for (const FileInfo& file : ListFolder(folder)) {
+    const std::string name = file.path.filename().string();
     const bool is_shard = name.starts_with("model-") && name.find("-of-") != name.npos;
-    if (is_shard && name.ends_with(".safetensors")) fs::remove(path);
+    if (is_shard && name.ends_with(".safetensors")) RemoveAll(file.path);
   }
 }
 
@@ -145,9 +145,14 @@ void WriteWeightFiles(const Path& folder, const std::vector<TensorSpec>& tensors
   MakeFolder(folder);
   const auto draft_of = [](const Path& file) { return Path(file.string() + kDraftSuffix); };
   try {
-    for (size_t i = 0; i < shards.size(); ++i) WriteSafetensors(draft_of(files[i]), shards[i], make);
-    RemoveWeights(folder);
-    for (const Path& file : files) fs::rename(draft_of(file), file);
+    if (IsUrl(folder)) {  // It cannot rename, but an object appears only once it is whole.
+      RemoveWeights(folder);
+      for (size_t i = 0; i < shards.size(); ++i) WriteSafetensors(files[i], shards[i], make);
+    } else {
+      for (size_t i = 0; i < shards.size(); ++i) WriteSafetensors(draft_of(files[i]), shards[i], make);
+      RemoveWeights(folder);
+      for (const Path& file : files) fs::rename(draft_of(file), file);
+    }
   } catch (const std::exception& error) {
     std::error_code ignored;
     for (const Path& file : files) fs::remove(draft_of(file), ignored);
@@ -155,7 +160,7 @@ void WriteWeightFiles(const Path& folder, const std::vector<TensorSpec>& tensors
   }
   const Json index = {{"metadata", {{"total_size", bytes}}}, {"weight_map", weight_map}};
   if (shards.size() > 1) WriteFile(folder / kIndexFile, index.dump(2) + "\n");
-  File(folder, File::Mode::kRead).Sync();
+  SyncFolder(folder);
 }
 
 }  // namespace weft

@@ -47,7 +47,7 @@ class WeightFiles {
 std::map<std::string, std::string> ParseShardIndex(std::string_view json);
 
 // Writes weights that transformers loads, in files of at most `shard_bytes` unless one tensor is larger. Weights that
-// the folder already has are replaced once all the new ones are written.
+// the folder already has are replaced: on a disk, once all the new ones are written.
 void WriteWeightFiles(const Path& folder, const std::vector<TensorSpec>& tensors, const MakeTensor& make,
                       int64_t shard_bytes = 5'000'000'000);
 

@@ -14,8 +14,7 @@ namespace {
 
 // Of a Hugging Face model only config.json is read, since its weights may be a long download.
 Config ConfigOf(const std::string& source, const Config& given) {
-  std::error_code ignored;
-  if (!Source::IsHub(source) && !exists(Path(source) / "config.json", ignored))
+  if (!Source::IsHub(source) && !Inspect(Path(source) / "config.json").exists())
     return Pretrained::Open(source, given)->config();
   Config config = ReadHubConfig(ReadFile(Source(source).Get("config.json"), 16 << 20));
   const int64_t positions = config.trainable_position_size;
@@ -29,7 +28,7 @@ Config ConfigOf(const std::string& source, const Config& given) {
 bool NamesModel(std::span<const std::string> args) {
   std::error_code ignored;
   return !args.empty() && !IsConfigFile(args[0]) && !args[0].starts_with('-') &&
-         (args[0].find('=') == std::string::npos || std::filesystem::is_directory(args[0], ignored));
+         (args[0].find('=') == std::string::npos || IsUrl(args[0]) || std::filesystem::is_directory(args[0], ignored));
 }
 
 std::string ModelSource(std::span<const std::string> args, const Config& config) {

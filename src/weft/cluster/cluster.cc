@@ -14,8 +14,9 @@
 namespace weft::cluster {
 namespace {
 
-constexpr int kTag = 0;
 constexpr int64_t kLeaving = -1;  // In place of a length.
+
+thread_local int channel = 0;  // The tag of its messages.
 
 // How many processes a launcher says it started: mpirun, srun, or that of another MPI.
 int Launched() {
@@ -30,8 +31,8 @@ std::vector<int64_t> GatherLengths(Mpi& mpi, int64_t mine) {
   std::vector<Mpi::Request> requests;
   for (int rank = 0; rank < mpi.size(); ++rank) {
     if (rank == mpi.rank()) continue;
-    mpi.Receive(rank, kTag, std::as_writable_bytes(std::span(&lengths[rank], 1)), requests);
-    mpi.Send(rank, kTag, std::as_bytes(std::span(&mine, 1)), requests);
+    mpi.Receive(rank, channel, std::as_writable_bytes(std::span(&lengths[rank], 1)), requests);
+    mpi.Send(rank, channel, std::as_bytes(std::span(&mine, 1)), requests);
   }
   mpi.Wait(requests);
   for (int rank = 0; rank < mpi.size(); ++rank) {
@@ -50,8 +51,8 @@ std::vector<std::string> Gather(Mpi& mpi, std::string_view mine) {
   for (int rank = 0; rank < mpi.size(); ++rank) {
     if (rank == mpi.rank()) continue;
     all[rank].resize(lengths[rank]);
-    mpi.Receive(rank, kTag, std::as_writable_bytes(std::span(all[rank])), requests);
-    mpi.Send(rank, kTag, std::as_bytes(std::span(mine)), requests);
+    mpi.Receive(rank, channel, std::as_writable_bytes(std::span(all[rank])), requests);
+    mpi.Send(rank, channel, std::as_bytes(std::span(mine)), requests);
   }
   mpi.Wait(requests);
   return all;
@@ -121,6 +122,8 @@ std::vector<std::string> AllGather(std::string_view mine) {
 }
 
 std::string Broadcast(std::string_view from_first) { return std::move(AllGather(Rank() == 0 ? from_first : "")[0]); }
+
+void UseSecondChannel() { channel = 1; }
 
 void Leave() {
   if (!TheWorld().courier) return;

@@ -24,6 +24,10 @@ void Barrier();
 std::vector<std::string> AllGather(std::string_view mine);  // By rank.
 std::string Broadcast(std::string_view from_first);
 
+// From now on, the calling thread's three above meet those of the thread that called this in each other process. So
+// two threads of a process can be in them at once.
+void UseSecondChannel();
+
 // Every process calls this last.
 void Leave();
 

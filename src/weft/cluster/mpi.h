@@ -61,7 +61,7 @@ class Mpi {
   int (*abort_)(Handle, int);
 };
 
-// That of a cluster of more than one process. The functions in cluster.h use tag 0.
+// That of a cluster of more than one process. The functions in cluster.h use tags 0 and 1.
 Mpi& TheMpi();
 
 }  // namespace weft::cluster

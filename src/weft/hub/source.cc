@@ -12,6 +12,7 @@ constexpr std::string_view kLfsPointerStart = "version https://git-lfs";
 
 // A link that leads nowhere, or a folder that cannot be searched, is a fault and not an absence.
 bool FolderHas(const Path& path) {
+  if (IsUrl(path)) return Inspect(path).is_file();
   std::error_code failure;
   if (fs::symlink_status(path, failure).type() == fs::file_type::not_found) return false;
   if (fs::is_regular_file(path, failure)) return true;
@@ -44,8 +45,7 @@ Source::Source(std::string_view name) : name_(name) {
     repository_ = std::make_shared<Repository>(ParseHubName(name), HubSettings::FromEnvironment());
     return;
   }
-  std::error_code ignored;
-  Require(fs::is_directory(name_, ignored), "{} is not a folder. Name a model's folder, or hf://owner/name", name_);
+  Require(Inspect(name_).is_folder(), "{} is not a folder. Name a model's folder, or hf://owner/name", name_);
 }
 
 bool Source::IsHub(std::string_view name) { return name.starts_with(kHubScheme); }

@@ -8,6 +8,7 @@
 #include "weft/base/log.h"
 #include "weft/checkpoint/checkpoint.h"
 #include "weft/checkpoint/orbax/folder.h"
+#include "weft/checkpoint/recover.h"
 #include "weft/config/keys.h"
 #include "weft/hub/source.h"
 #include "weft/pretrained/hub_model.h"
@@ -45,8 +46,7 @@ class Checkpoint final : public Pretrained {
 }  // namespace
 
 std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source, const Config& given) {
-  std::error_code ignored;
-  if (Source::IsHub(source) || exists(Path(source) / "config.json", ignored)) return OpenHubModel(source);
+  if (Source::IsHub(source) || Inspect(Path(source) / "config.json").exists()) return OpenHubModel(source);
   if (const std::optional<Path> tree = orbax::FindTree(source)) return OpenOrbaxModel(*tree, given);
   return std::make_unique<Checkpoint>(FindCheckpoint(source));
 }

@@ -94,7 +94,8 @@ void Save(Config config, const Pretrained& model, const NamedArrays& held) {
   config.max_target_length = std::max(config.max_target_length, model.config().max_target_length);
   NamedPieces pieces = Whole(held);
   for (auto& [name, whole] : pieces) whole.local[0].primary = cluster::IsFirst();
-  SaveCheckpoint(folder, {.config = config.Values()}, pieces, {}, [&](const Path& draft) { tokenizer.Save(draft); }, 0);
+  SaveCheckpoint(folder, {.config = config.Values()}, pieces, {},
+                 {.write_extras = [&](const Path& draft) { tokenizer.Save(draft); }});
   Log("Saved the weights to {}, in {} with the head in {}", folder.string(), config.serve_weight_dtype,
       config.serve_embedding_dtype);
 }

@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 constexpr int64_t kMostBytes = int64_t{1} << 34;
 
 // Returns the step after the last that it dropped, or else `first_step`.
-int64_t DropRecords(const Path& path, const std::string& run_name, int64_t first_step) {
+int64_t DropRecords(const Path& path, const std::string& run_name, int64_t first_step, bool evaluates_first) {
   std::istringstream file(ReadFile(path, kMostBytes));
   std::string kept;
   int64_t reached = first_step;
@@ -24,7 +24,7 @@ int64_t DropRecords(const Path& path, const std::string& run_name, int64_t first
     Json record = Json::parse(line, nullptr, false);
     const bool cut_short = file.eof() && record.is_discarded() && line.starts_with('{');
     const bool again = record.is_object() && record["run_name"] == run_name && record["step"].is_number() &&
-                       record["step"] >= first_step;
+                       record["step"] >= first_step - (evaluates_first && record.contains("eval/avg_loss") ? 1 : 0);
     changed = changed || cut_short || again || file.eof();
     if (again) reached = std::max(reached, record["step"].get<int64_t>() + 1);
     if (!cut_short && !again) kept += line + '\n';
@@ -44,14 +44,16 @@ std::optional<LastRecord> FindLastRecord(const Path& path) try {
   return {};
 }
 
-MetricsWriter::MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step)
+MetricsWriter::MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step,
+                             bool evaluates_first)
     : run_name_(std::move(run_name)), reached_(first_step) {
   std::set<Path> seen;
   for (const Path& path : paths) {
     const Path whole = IsUrl(path) ? path : absolute(path);
     if (!seen.insert(whole.lexically_normal()).second) continue;
     MakeFolder(whole.parent_path());
-    if (Inspect(path).is_file()) reached_ = std::max(reached_, DropRecords(path, run_name_, first_step));
+    if (Inspect(path).is_file())
+      reached_ = std::max(reached_, DropRecords(path, run_name_, first_step, evaluates_first));
     files_.emplace_back(path, File::Mode::kAppend);
   }
 }
@@ -62,11 +64,27 @@ void MetricsWriter::Write(int64_t step, const Metrics& metrics) {
   record["run_name"] = run_name_;
   record["format_version"] = kVersion;
   const std::string line = record.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-  for (File& file : files_) file.Write(line);
+  {
+    const std::scoped_lock lock(held_mutex_);
+    held_ += line;
+  }
+  if (const std::unique_lock lock(files_mutex_, std::try_to_lock); lock) WriteHeld();
+}
+
+void MetricsWriter::WriteHeld() {
+  std::string lines;
+  {
+    const std::scoped_lock lock(held_mutex_);
+    lines.swap(held_);
+  }
+  for (File& file : files_) file.Write(lines);
 }
 
 void MetricsWriter::Sync() {
+  const std::scoped_lock lock(files_mutex_);
+  WriteHeld();
   for (File& file : files_) file.Sync();
+  WriteHeld();
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,18 +29,24 @@ class MetricsWriter {
   static constexpr int kVersion = 1;
 
   // Drops this run's records from `first_step` on, which it is about to make again. Other lines stay.
-  MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step);
+  // With `evaluates_first`, that goes for the evaluation of the step before too.
+  MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step, bool evaluates_first = false);
 
   void Write(int64_t step, const Metrics& metrics);
   // The records so far then outlast a crash. In a store, later ones may be lost even without one.
+  // Another thread may call it, and Write does not wait for it.
   void Sync();
   // The first step that no earlier start of the run had taken.
   int64_t reached() const { return reached_; }
 
  private:
+  void WriteHeld();
+
   std::string run_name_;
   int64_t reached_;
   std::deque<File> files_;
+  std::string held_;  // Lines that came while the files were being synced.
+  std::mutex files_mutex_, held_mutex_;
 };
 
 }  // namespace weft

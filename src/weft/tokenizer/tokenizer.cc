@@ -93,11 +93,10 @@ struct Tokenizer::Parts {
 };
 
 Tokenizer Tokenizer::Load(const Path& name) {
-  std::error_code ignored;
-  if (Source::IsHub(name.native()) || is_directory(name, ignored)) return Load(Source(name.native()));
+  if (Source::IsHub(name.native()) || Inspect(name).is_folder()) return Load(Source(name.native()));
   try {
-    Require(exists(name, ignored), "there is no such file. Name a tokenizer's file, its folder, or hf://owner/name");
-    return LoadFile(name, Source(absolute(name).parent_path().native()));
+    Require(Inspect(name).exists(), "there is no such file. Name a tokenizer's file, its folder, or hf://owner/name");
+    return LoadFile(name, Source((IsUrl(name) ? name : absolute(name)).parent_path().native()));
   } catch (const Error& error) {
     Fail("cannot load the tokenizer {}: {}", name.string(), error.what());
   }

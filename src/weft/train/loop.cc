@@ -11,6 +11,7 @@
 #include "weft/train/global_batch.h"
 #include "weft/train/interrupt.h"
 #include "weft/train/log_lines.h"
+#include "weft/train/saver.h"
 
 namespace weft {
 namespace {
@@ -29,18 +30,22 @@ class Loop {
         folder_(folder),
         inputs_(std::move(inputs)),
         step_(step),
-        metrics_(MetricsFiles(config), config.run_name, folder.first_step()),
+        metrics_(MetricsFiles(config), config.run_name, folder.first_step(), folder.manifest().owes_evaluation),
+        saver_(config, folder, step, backend, [this](const Path& checkpoint) { WriteExtras(checkpoint); }),
         tflops_(CountFlops(config).total() / 1e12),
         tokens_(static_cast<double>(folder.StepRows(config) * config.max_target_length) /
                 static_cast<double>(config.device_count)),
         next_(folder.first_step()),
-        saved_(next_ - 1) {
+        saved_(folder.durable_step()) {
     if (inputs_.eval) {
       evaluator_.emplace(config, backend);
       eval_start_ = inputs_.eval->Position();
+      owes_evaluation_ = folder.manifest().owes_evaluation;
+      reached_target_ = folder.manifest().reached_target;
     }
-    if (folder.resumed() != nullptr && !config.reuse_example_batch)
+    if (!folder.manifest().data_position.empty() && !config.reuse_example_batch)
       inputs_.train->Seek(folder.manifest().data_position);
+    position_ = inputs_.train->Position();
     ReadBatch(next_);
   }
 
@@ -50,22 +55,26 @@ class Loop {
     const Stopwatch clock;
     const ProgressBar bar(first, total);
     DeferInterrupts();
-    Log("Training steps {} to {} in {}", first, total - 1, folder_.path().string());
+    if (first < total) Log("Training steps {} to {} in {}", first, total - 1, folder_.path().string());
+    if (owes_evaluation_) Evaluate();
     while (next_ < total && !reached_target_ && has_batch_ && !Interrupted()) {
       Step();
       bar.Show(next_, fmt::format("loss {:.3f}", loss_));
       const int64_t done = next_ - 1;
       const int64_t since = done - config_.eval_start_step;
       if (evaluator_ && since >= 0 && (since % config_.eval_interval == 0 || next_ == total)) Evaluate();
-      if (done == 0 ? config_.save_checkpoint_on_start : done % config_.checkpoint_period == 0) Save();
+      if (const std::optional<Tier> tier = saver_.Due(done)) Save(*tier, config_.async_checkpointing && next_ < total);
     }
+    saver_.Finish();
 
-    const bool early = next_ < total;
+    const bool early = next_ < total || owes_evaluation_;
     if (early && signal_ == 0) {
       Log("Training stopped: {} after {} steps", reached_target_ ? "it reached target_eval_loss" : "the data ran out",
           next_);
     }
-    if (early || config_.save_checkpoint_on_completion) Save();
+    if (early || config_.save_checkpoint_on_completion) Save(Tier::kDurable, /*in_background=*/false);
+    if (saved_ == next_ - 1) folder_.ClearLocal();
+    metrics_.Sync();
     if (config_.profiler == "ops" && next_ > first) LogProfile(step_.executable().Profile(), next_ - first);
     if (early && signal_ != 0) {
       Log("Interrupted after {} steps. {}", next_,
@@ -119,6 +128,8 @@ class Loop {
     const std::string fault = std::isfinite(loss_)
                                   ? "the gradients or weights became NaN or infinite, as the next loss would"
                                   : fmt::format("the loss is {}", std::isnan(loss_) ? "NaN" : "infinite");
+    saver_.Finish();
+    metrics_.Sync();
     Fail("at step {} {}. {}. Lower learning_rate, or raise warmup_steps_fraction", next_, fault,
          saved_ < 0 ? "No checkpoint was saved" : fmt::format("The checkpoint of step {} is untouched", saved_));
   }
@@ -131,6 +142,7 @@ class Loop {
       whole = !Interrupted();
       return whole && (config_.eval_steps <= 0 || batches < config_.eval_steps);
     });
+    owes_evaluation_ = !whole;
     if (!whole) return;
     LogEvaluation(next_ - 1, metrics);
     metrics_.Write(next_ - 1, metrics);
@@ -138,13 +150,24 @@ class Loop {
         config_.target_eval_loss > 0 && cluster::Any(metrics.at("eval/avg_loss") <= config_.target_eval_loss);
   }
 
-  void Save() {
+  void Save(Tier tier, bool in_background) {
     if (!config_.enable_checkpointing || saved_ == next_ - 1) return;
     if (cluster::Any(!healthy_))
       return Log("warning: step {} is not saved, as its loss or weights are not finite", next_ - 1);
-    folder_.Save(config_, {.step = next_ - 1, .data_position = position_, .fingerprints = inputs_.fingerprints},
-                 step_.state(), inputs_.tokenizer);
-    saved_ = next_ - 1;
+    saver_.Save(tier,
+                {.step = next_ - 1,
+                 .data_position = position_,
+                 .fingerprints = inputs_.fingerprints,
+                 .owes_evaluation = owes_evaluation_,
+                 .reached_target = reached_target_},
+                in_background);
+    if (tier == Tier::kDurable) saved_ = next_ - 1;
+  }
+
+  // On the saver's thread. No checkpoint is published before the metrics of its steps are safe.
+  void WriteExtras(const Path& checkpoint) {
+    if (inputs_.tokenizer) inputs_.tokenizer->Save(checkpoint);
+    metrics_.Sync();
   }
 
   const Config& config_;
@@ -154,14 +177,16 @@ class Loop {
   std::optional<Evaluator> evaluator_;
   std::string eval_start_;
   MetricsWriter metrics_;
+  Saver saver_;             // After all that its thread uses.
   double tflops_, tokens_;  // Of a step, on one device.
   int64_t next_;            // The step to take.
-  int64_t saved_;           // The step of the newest checkpoint.
+  int64_t saved_;           // The step of the newest durable checkpoint, which may still be under way.
   std::string position_;    // In the data, after the last batch that was trained on.
   bool has_batch_ = false;
   int signal_ = 0;
   double loss_ = 0;
   bool healthy_ = true;
+  bool owes_evaluation_ = false;
   bool reached_target_ = false;
 };
 

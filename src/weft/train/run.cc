@@ -8,6 +8,7 @@
 #include "weft/train/log_lines.h"
 #include "weft/train/loop.h"
 #include "weft/train/same_config.h"
+#include "weft/train/saver.h"
 
 namespace weft {
 namespace {
@@ -31,7 +32,7 @@ int Train(Config config) {
   // As in MaxText, a run's own checkpoints come before load_parameters_path.
   const Pretrained* start = folder.resumed();
   std::unique_ptr<Pretrained> loaded;
-  if (!config.load_parameters_path.empty()) {
+  if (!config.load_parameters_path.empty() || !config.load_full_state_path.empty()) {
     if (start == nullptr) start = (loaded = OpenEverywhere(config)).get();
     AdoptModel(config, start->config());
   }
@@ -39,14 +40,16 @@ int Train(Config config) {
   const auto backend = OpenBackend(config);
   if (folder.resumed() != nullptr) folder.Continue(config);
   Inputs inputs = OpenInputs(config, folder, start, *backend);
-  if (folder.first_step() >= config.TotalSteps()) {
+  if (folder.first_step() >= config.TotalSteps() && !folder.HasWorkLeft()) {
     Log("{} has already finished {} steps. Raise steps to go on, or name a new run with run_name=NAME",
-        folder.path().string(), folder.first_step());
+        (folder.durable_step() < 0 && start != nullptr ? start->Describe() : folder.path().string()),
+        folder.first_step());
     return 0;
   }
   FitRemat(config, *backend);
   TrainStep step(config, *backend);
   LogPlan(config, step, *backend);
+  FitSnapshot(config, step, *backend);
 
   if (loaded) {
     step.Start([&](const NamedPieces& weights) { loaded->LoadPieces(config, weights); });
@@ -63,10 +66,7 @@ int Train(Config config) {
         [&](const NamedPieces& weights) { InitializeWeights(step.weights(), config.init_weights_seed, weights); });
   }
 
-  if (cluster::IsFirst()) {
-    LogToFile(folder.path() / "log.txt");
-    WriteFile(folder.path() / "config.yml", ToYaml(config));
-  }
+  folder.Begin(config, inputs.fingerprints);
   return RunLoop(config, folder, std::move(inputs), step, *backend);
 }
 

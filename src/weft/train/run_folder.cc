@@ -1,112 +1,98 @@
 #include "weft/train/run_folder.h"
 
-#include <fmt/ranges.h>
-
+#include <algorithm>
 #include <random>
-#include <set>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/checkpoint.h"
+#include "weft/checkpoint/recover.h"
 #include "weft/cluster/agree.h"
 #include "weft/config/keys.h"
 #include "weft/sharding/mesh_config.h"
 #include "weft/sharding/strategy.h"
+#include "weft/train/changes.h"
 #include "weft/train/global_batch.h"
 
 namespace weft {
 namespace {
 
+constexpr const char* kCheckpoints = "checkpoints";
+constexpr const char* kScratch = ".scratch";
 constexpr std::array kBatchKeys{"per_device_batch_size", "gradient_accumulation_steps"};
-
-// Keys that say how long a run is, where its inputs lie (their content is compared), or how it is run and watched.
-std::set<std::string_view> KeysThatMayChange() {
-  std::set<std::string_view> keys{"steps",
-                                  "num_epoch",
-                                  "abort_on_nan_loss",
-                                  "abort_on_inf_loss",
-                                  "train_files",
-                                  "text_encoding",
-                                  "tokenizer_path",
-                                  "eval_files",
-                                  "eval_interval",
-                                  "eval_start_step",
-                                  "eval_steps",
-                                  "target_eval_loss",
-                                  "eval_data_columns",
-                                  "eval_per_device_batch_size",
-                                  "learning_rate_schedule_steps"};
-  keys.insert(kBatchKeys.begin(), kBatchKeys.end());  // Their product with the devices is compared.
-  for (const char* group :
-       {"Run", "Precision and memory", "Hardware", "Sharding", "Checkpoints", "Decoding", "Chat", "Serving"}) {
-    for (const std::string_view key : KeysOfGroup(group)) {
-      if (!key.starts_with("diloco_")) keys.insert(key);
-    }
-  }
-  for (const char* key : {"dtype", "weight_dtype", "logits_dot_in_fp32", "enable_diloco", "load_parameters_path"}) {
-    keys.erase(key);
-  }
-  return keys;
-}
 
 int64_t Replicas(const Config& config) { return config.enable_diloco ? MeshOf(config).Size(kDilocoAxis) : 1; }
 
 }  // namespace
 
-RunFolder::RunFolder(Path path) : path_(std::move(path)), made_(cluster::IsFirst() && !exists(path_)) {
-  if (!cluster::IsFirst()) return;
-  MakeFolder(path_);
-  Require<UsageError>(lock_.emplace(path_, File::Mode::kRead).TryLock(),
-                      "another weft is training in {}. Wait for it, or name a new run with run_name=NAME",
-                      path_.string());
-  std::error_code ignored;
-  remove_all(scratch(), ignored);
+RunFolder::RunFolder(const Config& config, Taking /*tag*/)
+    : path_(config.RunFolder()),
+      made_(cluster::IsFirst() && !IsUrl(path_) && !Inspect(path_).exists()),
+      local_(config) {
+  if (cluster::IsFirst()) lock_.emplace(path_);
 }
 
-RunFolder::RunFolder(const Config& config) : RunFolder(config.RunFolder()) {
-  const std::optional<Path> latest = cluster::IsFirst() ? LatestCheckpoint(path_ / "checkpoints") : std::nullopt;
-  if (latest && !config.enable_checkpointing) RefuseOtherJob("it has checkpoints, and enable_checkpointing is false");
+RunFolder::RunFolder(const Config& config) : RunFolder(config, Taking()) {
+  Require<UsageError>(config.load_full_state_path.empty() || config.load_parameters_path.empty(),
+                      "set load_full_state_path or load_parameters_path, and not both");
+  if (lock_) RemoveAll(path_ / kScratch);
+  if (lock_ && !config.enable_checkpointing && LatestCheckpoint(path_ / kCheckpoints)) {
+    RefuseOtherJob("it has checkpoints, and enable_checkpointing is false");
+  }
   if (cluster::Size() > 1 && config.enable_checkpointing) RequireShared();
-  checkpoint_ = cluster::Broadcast(latest.value_or("").string());
+  FindStart(config);
   if (checkpoint_.empty()) return;
   manifest_ = ReadManifest(checkpoint_);
   resumed_ = Pretrained::Open(checkpoint_);
+  manifest_.owes_evaluation = manifest_.owes_evaluation && own_;
+  manifest_.reached_target =
+      manifest_.reached_target && own_ && config.target_eval_loss == resumed_->config().target_eval_loss;
 }
 
 RunFolder::~RunFolder() {
   std::error_code ignored;
-  if (lock_) remove_all(scratch(), ignored);
+  if (lock_) remove_all(path_ / kScratch, ignored);
   if (made_) std::filesystem::remove(path_, ignored);  // Only if it is empty.
 }
 
 // Found now, and not when the first checkpoint comes out in halves.
 void RunFolder::RequireShared() const {
-  const Path mark = scratch() / cluster::Broadcast(fmt::format("seen-{}", std::random_device()()));
-  if (cluster::IsFirst()) MakeFolder(mark);
+  const Path mark = path_ / kScratch / cluster::Broadcast(fmt::format("seen-{}", std::random_device()()));
+  if (cluster::IsFirst()) {
+    MakeFolder(path_ / kScratch);
+    WriteFile(mark, "");
+  }
   cluster::Barrier();
   cluster::Together([&] {
-    Require(exists(mark), "{} is not the folder that rank 0 sees. Put base_output_directory on a disk that all share",
-            absolute(path_).string());
+    Require(Inspect(mark).exists(),
+            "{} is not the folder that rank 0 sees. Put base_output_directory on a disk that all share",
+            (IsUrl(path_) ? path_ : absolute(path_)).string());
   });
+  if (cluster::IsFirst()) RemoveAll(path_ / kScratch);
+}
+
+// As in MaxText, a run's own checkpoints come first.
+void RunFolder::FindStart(const Config& config) {
+  const std::optional<int64_t> local = local_.Newest();
+  const std::optional<Path> durable = Recover(path_ / kCheckpoints, local);
+  const auto published = cluster::IsFirst() ? Catalog(path_ / kCheckpoints).Published() : std::map<int64_t, Path>();
+  durable_step_ = cluster::Highest(published.empty() ? -1 : published.rbegin()->first);
+  if (durable || local) {
+    own_ = durable ? Tier::kDurable : Tier::kLocal;
+    checkpoint_ = durable ? *durable : local_.folder() / std::to_string(*local);
+  } else if (!config.load_full_state_path.empty()) {
+    checkpoint_ = cluster::Broadcast(cluster::IsFirst() ? FindCheckpoint(config.load_full_state_path).string() : "");
+  }
 }
 
 void RunFolder::RefuseOtherJob(std::string_view difference) const {
+  if (resumed_ && !own_) Fail<UsageError>("cannot go on from {}: {}", checkpoint_.string(), difference);
   Fail<UsageError>(
-      "{} holds a different job: {}. To start a new run, name it with run_name=NAME (add load_parameters_path={} to "
-      "begin from these weights). To go on with the old one, repeat its command",
-      path_.string(), difference, path_.string());
-}
-
-void RunFolder::RequireSameConfig(const Config& config) const {
-  const std::set<std::string_view> may_change = KeysThatMayChange();
-  const auto before = resumed_->config().Values();
-  std::vector<std::string> differences;
-  for (const auto& [key, value] : config.Values()) {
-    if (value != before.at(key) && !may_change.contains(key)) {
-      differences.push_back(fmt::format("{} was {} and is now {}", key, before.at(key), value));
-    }
-  }
-  if (!differences.empty()) RefuseOtherJob(fmt::format("{}", fmt::join(differences, "; ")));
+      "{0} holds a different job: {1}. To start a new run, name it with run_name=NAME (add load_parameters_path={0} to "
+      "begin from these weights, or load_full_state_path={0} to keep the optimizer and the step too). To go on with "
+      "the "
+      "old one, repeat its command",
+      path_.string(), difference);
 }
 
 int64_t RunFolder::StepRows(const Config& config) const {
@@ -123,6 +109,10 @@ void RunFolder::ContinueBatch(Config& config) {
     return fmt::format("per_device_batch_size={} gradient_accumulation_steps={}", c.per_device_batch_size,
                        c.gradient_accumulation_steps);
   };
+  if (describe(config) != describe(before) && !own_) {
+    manifest_.step_rows = config.StepRows();
+    return;
+  }
   if (describe(config) != describe(before)) {
     RefuseOtherJob(fmt::format("a step had {} rows ({}) and now has {} ({})", rows, describe(before), config.StepRows(),
                                describe(config)));
@@ -136,19 +126,23 @@ void RunFolder::ContinueBatch(Config& config) {
 void RunFolder::Continue(Config& config) {
   Adopt(config, resumed_->config(), {kBatchKeys.begin(), kBatchKeys.end()});
   if (config.dataset_type != "synthetic") Adopt(config, resumed_->config(), {"vocab_size", "max_target_length"});
-  RequireSameConfig(config);
+  std::vector<Change> changes = Changes(resumed_->config(), config.Values());
+  std::erase_if(changes, std::mem_fn(&Change::KeepsTheJob));
+  if (own_ && !changes.empty()) RefuseOtherJob(Describe(changes));
   if (Replicas(config) != manifest_.replicas) {
     RefuseOtherJob(fmt::format("it has {} DiLoCo replicas, each with its own state, and this mesh has {}",
                                manifest_.replicas, Replicas(config)));
   }
   ContinueBatch(config);
-  if (config.enable_rampup_batch_size && config.per_device_batch_size != resumed_->config().per_device_batch_size) {
+  if (own_ && config.enable_rampup_batch_size &&
+      config.per_device_batch_size != resumed_->config().per_device_batch_size) {
     RefuseOtherJob(fmt::format("its batch ramps up to per_device_batch_size={}, so it needs as many devices as it had",
                                resumed_->config().per_device_batch_size));
   }
 }
 
 void RunFolder::RequireSameInputs(const std::map<std::string, std::string>& fingerprints) const {
+  if (!own_) return;
   for (const auto& [name, fingerprint] : manifest_.fingerprints) {
     if (!fingerprints.contains(name) || fingerprints.at(name) != fingerprint) {
       RefuseOtherJob(fmt::format("the content of {} is not what it was trained on", name));
@@ -161,18 +155,49 @@ void RunFolder::Restore(const TrainState& state) const {
   LoadOptimizer(checkpoint_, state.optimizer);
 }
 
-void RunFolder::Save(const Config& config, Manifest manifest, const TrainState& state,
-                     const std::optional<Tokenizer>& tokenizer) const {
-  manifest.config = asked_;
-  manifest.config.merge(config.Values());
+std::map<std::string, std::string> RunFolder::StoredValues(const Config& config) const {
+  std::map<std::string, std::string> values = asked_;
+  values.merge(config.Values());
+  return values;
+}
+
+void RunFolder::Begin(const Config& config, const std::map<std::string, std::string>& fingerprints) {
+  if (resumed_) {
+    std::vector<Change> changes = Changes(resumed_->config(), StoredValues(config));
+    std::erase_if(changes, [](const Change& c) { return c.key == "run_name" || c.key == "load_full_state_path"; });
+    if (!changes.empty()) Log("note: the config has changed since that checkpoint: {}", Describe(changes));
+    if (!own_ && (fingerprints != manifest_.fingerprints || std::ranges::any_of(changes, &Change::RearrangesData))) {
+      Log("note: the data is not that run's, so it is read from its beginning");
+      manifest_.data_position.clear();
+    }
+  }
+  local_.StartFrom(own_ == Tier::kLocal ? std::optional(manifest_.step) : std::nullopt);
+  if (!cluster::IsFirst()) return;
+  LogToFile(path_ / "log.txt");
+  WriteFile(path_ / "config.yml", ToYaml(config));
+  if (made_) SyncFolder(path_ / "..");
+}
+
+void RunFolder::Save(Tier tier, const Config& config, Manifest manifest, const TrainState& state,
+                     const std::function<void(const Path&)>& write_extras) const {
+  manifest.config = StoredValues(config);
   manifest.step_rows = StepRows(config);
   manifest.replicas = Replicas(config);
-  const auto add_tokenizer = [&](const Path& folder) {
-    if (tokenizer) tokenizer->Save(folder);
-  };
-  SaveCheckpoint(path_ / "checkpoints", manifest, state.weights, state.optimizer, add_tokenizer,
-                 config.max_num_checkpoints_to_keep);
-  Log("Saved {}", (path_ / "checkpoints" / std::to_string(manifest.step)).string());
+  if (tier == Tier::kLocal) {
+    try {
+      SaveCheckpoint(local_.folder(), manifest, state.weights, state.optimizer,
+                     {.retention = {.newest = 1}, .write_extras = write_extras, .each_its_own = true});
+      Log("Saved step {} in {}", manifest.step, config.local_checkpoint_directory);
+    } catch (const Error& error) {
+      Log("warning: in local_checkpoint_directory, {}", error.what());
+    }
+    return;
+  }
+  SaveCheckpoint(path_ / kCheckpoints, manifest, state.weights, state.optimizer,
+                 {.retention = {.newest = config.max_num_checkpoints_to_keep},
+                  .write_extras = write_extras,
+                  .confirm = [this] { lock_->Confirm(); }});
+  Log("Saved {}", (path_ / kCheckpoints / std::to_string(manifest.step)).string());
 }
 
 }  // namespace weft

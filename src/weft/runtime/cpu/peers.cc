@@ -67,7 +67,7 @@ void Peers::Start(const Node& start, const std::byte* sent, std::byte* received)
     const int device = group.Member(device_, member);
     const int rank = device / local;
     if (rank == cluster::Rank()) continue;
-    const auto tag = [&](int from, int to) { return 1 + from % local * local + to % local; };
+    const auto tag = [&](int from, int to) { return 2 + from % local * local + to % local; };
     if (routes.Connects(me, member)) {
       cluster::TheMpi().Send(rank, tag(device_, device), routes.RowTo(member, sent), exchange.requests);
     }
