@@ -6,6 +6,8 @@
 
 namespace weft {
 
+Path FixturePath(const Path& name) { return Fixture(name); }
+
 std::string ReadFixture(const Path& name) { return ReadFile(Fixture(name), 1 << 20); }
 
 Path AsFile(const Path& name, std::string_view bytes) {

@@ -12,6 +12,7 @@ namespace weft {
 std::vector<std::string> Seeds();
 void Fuzz(std::string_view input);
 
+Path FixturePath(const Path& name);
 std::string ReadFixture(const Path& name);
 
 // The path of a scratch file of that name, which now holds `bytes`.

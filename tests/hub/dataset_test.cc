@@ -63,7 +63,7 @@ TEST_F(Dataset, HasTheFilesThatTheDatasetsLibraryReads) {
           EXPECT_THAT(Fault(name), HasSubstr("cannot use hf_path="));
         } else {
           EXPECT_EQ(Found(name), answer["files"].get<Names>());
-          EXPECT_EQ(FindDataset(name).format, answer["format"]);
+          EXPECT_EQ(FindDataset(name).format, answer["format"].get<std::string>());
         }
       }
     }

@@ -94,8 +94,8 @@ void Answer(MockHub& hub, const httplib::Request& request, httplib::Response& re
   if (!hub.moved_to.empty()) return response.set_redirect(hub.moved_to + request.target, 307);
 
   // A request to a proxy has the whole URL as its target.
-  const std::regex route("(?:http://[^/]+)?(?:/datasets)?/owner/model/resolve/([^/]+)/(.+)");
-  const std::regex api("/api/datasets/owner/model/(?:revision|tree)/([^/?]+)(.*)");
+  static const std::regex route("(?:http://[^/]+)?(?:/datasets)?/owner/model/resolve/([^/]+)/(.+)");
+  static const std::regex api("/api/datasets/owner/model/(?:revision|tree)/([^/?]+)(.*)");
   std::smatch match;
   const bool is_api = std::regex_match(request.target, match, api);
   if (!is_api && !std::regex_match(request.target, match, route)) return refuse(401, "RepoNotFound");

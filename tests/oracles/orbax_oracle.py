@@ -42,14 +42,14 @@ TINY = (
     "base_emb_dim=8 base_num_query_heads=2 base_num_kv_heads=2 head_dim=6 base_mlp_dim=10 vocab_size=24 "
     "base_num_decoder_layers=2"
 )
-GEMMA = "mlp_activations=[gelu,linear] logits_via_embedding=true"
+GEMMA = "mlp_activations=[gelu,linear] logits_via_embedding=true normalization_layer_epsilon=1e-6"
 GEMMA3 = (
     "model_name=gemma3-4b override_model_config=true base_num_decoder_layers=7 sliding_window_size=5 "
     "rope_max_timescale=300 local_rope_max_timescale=50"
 )
 OLMO3 = (
     "model_name=olmo3-7b override_model_config=true sliding_window_size=5 rope_max_timescale=100 "
-    "original_max_position_embeddings=8 max_position_embeddings=64 beta_fast=2 beta_slow=0.5"
+    "original_max_position_embeddings=32 max_position_embeddings=64 beta_fast=2"
 )
 # The way that each is saved, and its keys. With as many layers as heads, a mix-up of axes changes no shape.
 CASES = {
@@ -134,6 +134,8 @@ def record_models(names: list[str]) -> None:
         way, keys = CASES[name][0], merged(TINY, CASES[name][1])
         shutil.rmtree(FIXTURES / name, ignore_errors=True)
         update("models.json", name, {"keys": " ".join(keys), "loss": record_model(way, keys, FIXTURES / name)})
+        for unread in (FIXTURES / name).rglob("_sharding"):  # It is the largest file, and only says where arrays were.
+            unread.unlink()
 
 
 def record_exports(weft: str, names: list[str]) -> None:

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
@@ -15,6 +16,9 @@ constexpr std::string_view kOnlyWefts =
     "weight_form|eos_token_ids|query_pre_attn_scalar|qk_norm_across_heads|local_rope_use_scale|value_embeddings|"
     "bigram_embeddings|llama3_rope_factor|llama3_rope_low_freq_factor|llama3_rope_high_freq_factor|"
     "llama3_rope_original_length";
+
+constexpr std::string_view kWholeNumbers =
+    "rope_min_timescale|rope_max_timescale|local_rope_max_timescale|rope_factor|beta_fast|beta_slow";
 
 // MaxText takes these keys in any model, and silently ignores them in all but some of its decoder blocks.
 constexpr std::pair<std::string_view, std::string_view> kHeededBy[] = {
@@ -47,11 +51,17 @@ Config InMaxTextForm(const Config& from) {
   return c;
 }
 
+std::string AsArgument(const Config& c, std::string_view key) {
+  std::string value = FindKey(key)->Get(c);
+  std::erase_if(value, [](char letter) { return letter == ' ' || letter == '"'; });
+  return fmt::format("{}={}", key, value);
+}
+
 // What MaxText would compute otherwise. `named` is the model that it makes of NameFor.
-Strings LostKeys(const Config& c, const Config& named) {
-  Strings lost;
+std::set<std::string> LostKeys(const Config& c, const Config& named) {
+  std::set<std::string> lost;
   const auto lose_if = [&](bool wrong, std::string_view key) {
-    if (wrong) lost.push_back(fmt::format("{}={}", key, FindKey(key)->Get(c)));
+    if (wrong) lost.insert(AsArgument(c, key));
   };
   for (const std::string_view key : Words(kOnlyWefts)) {
     lose_if(key != "eos_token_ids" && FindKey(key)->Get(c) != FindKey(key)->Get(named), key);
@@ -59,22 +69,22 @@ Strings LostKeys(const Config& c, const Config& named) {
   for (const auto& [key, blocks] : kHeededBy) {
     lose_if(!Contains(blocks, c.decoder_block) && FindKey(key)->Get(c) != FindKey(key)->Default(), key);
   }
+  for (const std::string_view key : Words(kWholeNumbers))
+    lose_if(std::fmod(std::stod(FindKey(key)->Get(c)), 1) != 0, key);
   const auto is_ours = [](const std::string& name) { return Contains("gelu_exact|squared_relu", name); };
   lose_if(std::ranges::any_of(c.mlp_activations, is_ours), "mlp_activations");
   lose_if(c.decoder_block == "speedrun", "decoder_block");
-  lose_if(c.decoder_block == "gemma3" && c.query_pre_attn_scalar != 0 && c.base_emb_dim / c.base_num_query_heads != 168,
-          "base_emb_dim");
-  lose_if(c.rope_type != "default" &&
-              (c.decoder_block == "gemma3" || LocalRotaryOf(c, true).max_timescale != c.rope_max_timescale),
+  const bool gemma3 = c.decoder_block == "gemma3";
+  const int64_t share = c.base_emb_dim / c.base_num_query_heads;  // What gemma3-27b takes for the scalar.
+  lose_if(gemma3 && c.query_pre_attn_scalar != 0 && c.query_pre_attn_scalar != static_cast<double>(share),
+          "query_pre_attn_scalar");
+  // A scaled rotation is the same in all of MaxText's layers.
+  lose_if(c.rope_type != "default" && (gemma3 || LocalRotaryOf(c, true).max_timescale != c.rope_max_timescale),
           "rope_type");
   lose_if(!c.logits_via_embedding && c.final_logits_soft_cap != 0, "final_logits_soft_cap");
+  lose_if(Contains("gemma|gemma2", c.decoder_block) && c.normalization_layer_epsilon != 1e-6,
+          "normalization_layer_epsilon");
   return lost;
-}
-
-std::string AsArgument(const Config& c, std::string_view key) {
-  std::string value = FindKey(key)->Get(c);
-  std::erase_if(value, [](char letter) { return letter == ' ' || letter == '"'; });
-  return fmt::format("{}={}", key, value);
 }
 
 }  // namespace
@@ -84,9 +94,7 @@ MaxTextConfig WriteMaxTextConfig(const Config& config) {
   const Config& c = result.model;
   if (NameFor(c) != "default") result.keys = {fmt::format("model_name={}", NameFor(c)), "override_model_config=true"};
   const Config named = LoadConfig("export", result.keys);
-  const Strings lost = LostKeys(c, named);
-  Require<UsageError>(lost.empty(), "MaxText cannot express this model: it has no {} with {}", c.decoder_block,
-                      fmt::join(lost, ", "));
+  result.lost = fmt::format("{}", fmt::join(LostKeys(c, named), ", "));
   for (const std::string_view key : KeysOfGroup("Model")) {
     const bool differs = FindKey(key)->Get(c) != FindKey(key)->Get(named);
     if (!Contains(kOnlyWefts, key) && (differs || key == "decoder_block")) result.keys.push_back(AsArgument(c, key));

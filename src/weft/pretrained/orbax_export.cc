@@ -45,7 +45,9 @@ NamedArrays Convert(const NamedArrays& weights, const Config& from, Config& to) 
 
 void ExportOrbax(Config config, const Pretrained& model, const Path& folder) {
   RequireNewFolder(folder);
-  auto [target, keys] = WriteMaxTextConfig(config);
+  auto [target, keys, lost] = WriteMaxTextConfig(config);
+  Require<UsageError>(lost.empty(), "MaxText cannot express this model: it has no {} with {}", target.decoder_block,
+                      lost);
   const std::map<std::string, OrbaxWeight> layout = OrbaxLayout(target);
   Require<UsageError>(!target.scan_layers || target.num_decoder_layers % target.inhomogeneous_layer_cycle_interval == 0,
                       "MaxText scans {} only in whole cycles of layers. Set scan_layers=false", target.decoder_block);

@@ -7,10 +7,12 @@
 #include <exception>
 #include <ranges>
 
+#include "weft/base/log.h"
 #include "weft/base/memory.h"
 #include "weft/base/thread_pool.h"
 #include "weft/checkpoint/orbax/tree.h"
 #include "weft/models/parts.h"
+#include "weft/pretrained/maxtext_config.h"
 #include "weft/pretrained/orbax_layout.h"
 
 namespace weft {
@@ -42,6 +44,21 @@ std::string UsualName(std::string name) {
 // Random state, and what serves only images.
 bool IsHarmless(std::string_view name) {
   return name.find("/rngs/") != name.npos || name.starts_with("rngs/") || name.starts_with("vision_encoder/");
+}
+
+// The shapes would not show these.
+void CheckIsMaxTexts(const Config& config) {
+  Require<UsageError>(!InTransformersForm(config),
+                      "an Orbax checkpoint has MaxText's form of weights. Leave weight_form unset");
+  Require<UsageError>(config.decoder_block != "gpt2",
+                      "MaxText has no gpt2, and its norms differ. Set decoder_block=gpt3");
+  if (const std::string lost = WriteMaxTextConfig(config).lost; !lost.empty()) {
+    Log("warning: MaxText does not follow {} in this model and Weft does, so their results will differ", lost);
+  }
+  if (config.model_name == "llama3.3-70b" && config.rope_type != "default") {
+    Log("warning: MaxText's llama3.3-70b has rope_type=default. Set that, if MaxText trained these "
+        "weights");
+  }
 }
 
 // What the pieces of a stack hold of one of its layers.
@@ -77,8 +94,7 @@ void InParallel(int threads, int64_t count, const Body& body) {
 class OrbaxModel final : public Pretrained {
  public:
   OrbaxModel(const Path& folder, Config config) : tree_(folder), config_(std::move(config)) {
-    Require<UsageError>(!InTransformersForm(config_), "{} has MaxText's form of weights. Leave weight_form unset",
-                        Describe());
+    CheckIsMaxTexts(config_);
     const std::string root = RootOf(tree_);
     for (const std::string& name : tree_.Names()) {
       if (!name.starts_with(root) || IsHarmless(name.substr(root.size()))) continue;
@@ -128,6 +144,7 @@ class OrbaxModel final : public Pretrained {
   }
 
   std::map<std::string, OrbaxWeight> Match(Config config) const {
+    config.param_scan_axis = config_.param_scan_axis;
     config.scan_layers =
         std::ranges::none_of(arrays_, [](const Stored& array) { return array.name.starts_with("decoder/layers_0/"); });
     std::map<std::string, OrbaxWeight> layout = OrbaxLayout(config);
