@@ -41,6 +41,13 @@ TEST_F(Durability, EveryWayToSaveWritesTheStateOfItsStep) {
   EXPECT_EQ(Shell("ls out/each/checkpoints").out, "0\n1\n2\n");
 }
 
+TEST_F(Durability, RetentionKeepsTheNewestAndAPeriod) {
+  const std::string keys = "checkpoint_period=1 max_num_checkpoints_to_keep=2 checkpoint_keep_period=3 ";
+  ASSERT_THAT(Run(keys + "steps=6 checkpoint_todelete_subdir=old"), Exits(0, "Finished"));
+  ASSERT_THAT(Run(keys + "steps=8 checkpoint_todelete_full_path=bin"), Exits(0, "Finished"));
+  EXPECT_EQ(Shell("echo bin/*; cd out/train/checkpoints; echo * old/*").out, "bin/4 bin/5\n0 3 6 7 old old/1 old/2\n");
+}
+
 TEST_F(Durability, ADamagedCheckpointIsNamedKeptAndPassedOver) {
   ASSERT_THAT(Run("steps=12 run_name=whole"), Exits(0, "Finished"));
   ASSERT_THAT(Run("steps=12 checkpoint_period=4"), Exits(0, "Finished"));

@@ -23,6 +23,19 @@ constexpr std::array kBatchKeys{"per_device_batch_size", "gradient_accumulation_
 
 int64_t Replicas(const Config& config) { return config.enable_diloco ? MeshOf(config).Size(kDilocoAxis) : 1; }
 
+Retention RetentionOf(const Config& config) {
+  Retention retention{config.max_num_checkpoints_to_keep, config.checkpoint_keep_period,
+                      config.checkpoint_todelete_full_path};
+  const std::string run = config.RunFolder();
+  if (retention.move_to.empty()) {
+    if (!config.checkpoint_todelete_subdir.empty())
+      retention.move_to = Path(run) / kCheckpoints / config.checkpoint_todelete_subdir;
+  } else if (IsUrl(run) && !IsUrl(retention.move_to)) {
+    retention.move_to = run.substr(0, run.find('/', run.find("//") + 2)) / retention.move_to.relative_path();
+  }
+  return retention;
+}
+
 }  // namespace
 
 RunFolder::RunFolder(const Config& config, Taking /*tag*/)
@@ -193,10 +206,9 @@ void RunFolder::Save(Tier tier, const Config& config, Manifest manifest, const T
     }
     return;
   }
-  SaveCheckpoint(path_ / kCheckpoints, manifest, state.weights, state.optimizer,
-                 {.retention = {.newest = config.max_num_checkpoints_to_keep},
-                  .write_extras = write_extras,
-                  .confirm = [this] { lock_->Confirm(); }});
+  SaveCheckpoint(
+      path_ / kCheckpoints, manifest, state.weights, state.optimizer,
+      {.retention = RetentionOf(config), .write_extras = write_extras, .confirm = [this] { lock_->Confirm(); }});
   Log("Saved {}", (path_ / kCheckpoints / std::to_string(manifest.step)).string());
 }
 
