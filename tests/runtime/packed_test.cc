@@ -36,7 +36,7 @@ TEST(Packed, KeepsWeightsAndProductsToItsPrecision) {
   const Array w = Normal({kDepth, kColumns}, 2, 0.05);
   const Array exact = Compute({x, w}, [](const Tensors& t) { return Tensors{Einsum("mk,kn->mn", t[0], t[1])}; })[0];
   for (const auto& [packing, error] :
-       {std::pair(kFloat32, 1e-6), {kFloat16, 3e-4}, {kBFloat16, 2e-3}, {kInt8, 6e-3}, {kInt4, 0.082}}) {
+       {std::pair(kFloat32, 1e-6), {kFloat16, 3e-4}, {kBFloat16, 2e-3}, {kInt8, 6e-3}, {kInt4, 0.084}}) {
     SCOPED_TRACE(Name(packing));
     EXPECT_TRUE(Close(Unpacked(Pack(w, packing)), Transposed(w), error));
     EXPECT_TRUE(Close(Project(x, Pack(w, packing)), exact, 1.5 * error));

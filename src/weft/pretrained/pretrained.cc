@@ -47,7 +47,12 @@ class Checkpoint final : public Pretrained {
 
 std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source, const Config& given) {
   if (Source::IsHub(source) || Inspect(Path(source) / "config.json").exists()) return OpenHubModel(source);
-  if (const std::optional<Path> tree = orbax::FindTree(source)) return OpenOrbaxModel(*tree, given);
+  if (const std::optional<Path> tree = orbax::FindTree(source)) {
+    Require<UsageError>(
+        !given.checkpoint_is_quantized,
+        "Weft does not read MaxText's quantized checkpoints. Name the float one, and set serve_weight_dtype");
+    return OpenOrbaxModel(*tree, given);
+  }
   return std::make_unique<Checkpoint>(FindCheckpoint(source));
 }
 

@@ -13,7 +13,7 @@ struct PlainMatrix {
 };
 
 // Fills arrays of the PackedTypes, with the same bytes on every CPU. Returns false if a number is not finite, or too
-// large for the packing.
+// large for a scale.
 [[nodiscard]] bool PackMatrix(const PlainMatrix& from, Packing packing, std::span<const Array> into, ThreadPool& pool);
 
 }  // namespace weft::cpu

@@ -90,8 +90,8 @@ bool PackBlock(Block& block, Packing packing, std::span<const Array> into, int64
   const Elements values = Elements(into[0].data(), into[0].dtype()) + index * into[0].shape().back();
   V poison = Splat(0);
   for (V& x : block) {
-    x = RoundTo(values.dtype, x);
     poison += x - x;
+    x = RoundTo(values.dtype, x);
   }
   if (HasScales(packing)) {
     const V scale = WriteIntegers(block, packing, Ints(values.data) + column);

@@ -1,7 +1,10 @@
 #include "weft/pretrained/served.h"
 
-#include "pretrained/models.h"
-#include "weft/quant/packed_model.h"
+#include "inference/families.h"
+#include "support/decoder.h"
+#include "support/files.h"
+#include "support/pjrt.h"
+#include "weft/graph/ops/packed.h"
 
 namespace weft {
 namespace {
@@ -10,7 +13,8 @@ using testing::HasSubstr;
 
 class InMemory final : public Pretrained {
  public:
-  explicit InMemory(const Strings& changes = {}) : config_(TinyConfig(changes)), weights_(PerturbedWeights(config_)) {}
+  explicit InMemory(const Strings& changes = {})
+      : config_(ConfigWith(changes)), weights_(NoisyWeights(config_, 0, 0.02)) {}
   std::string Describe() const override { return "the model"; }
   const Config& config() const override { return config_; }
   const NamedArrays& weights() const { return weights_; }
@@ -39,32 +43,48 @@ NamedArrays Serve(const Pretrained& model, const std::map<std::string, std::stri
   return LoadServed(With(model, changes), model, *MakeCpuBackend(1));
 }
 
-Array ServedLogits(const Config& config, const NamedArrays& weights) {
-  const Array positions = Tabulate(kI32, {1, 9}, [](int64_t i) { return i; });
-  return ComputeWith(
-      weights, {Ids({1, 9}, 1, 53), positions, Array(kI32, {1, 9})}, [&](Variables& v, const Tensors& t) {
-        return UsePacked(weights, v, {Logits(TraceModel(config, v, Pass::OverPackedRows(t[1], t[2]), t[0]))});
-      })[0];
+// After a prompt and one more token.
+Array ServedLogits(const Config& config, const NamedArrays& weights,
+                   std::shared_ptr<Backend> backend = MakeCpuBackend(2)) {
+  const Array tokens = Ids({9}, 1, config.vocab_size);
+  Decoder decoder(config, weights, tokens.count(), std::move(backend));
+  decoder.Feed(tokens.ints().first(8));
+  return Array::Floats({config.vocab_size}, decoder.Feed(tokens.ints().last(1)));
 }
 
 TEST(Served, EveryFamilyKeepsItsLogitsToThePrecisionOfItsWeights) {
-  for (const Strings& changes : std::vector<Strings>{
-           {},
-           {"logits_via_embedding=true", "fused_mlp=true", "fused_qkv=true", "weight_dtype=bfloat16"},
-           {"decoder_block=qwen3", "weight_dtype=float16", "logits_via_embedding=true"},
-           {"decoder_block=gemma3", "base_num_decoder_layers=7", "sliding_window_size=4", "logits_via_embedding=true"},
-           {"decoder_block=gpt3", "base_num_kv_heads=4", "trainable_position_size=70", "mlp_activations=[gelu]",
-            "fused_qkv=true", "logits_via_embedding=true"}}) {
+  std::vector<Strings> models = EveryKindOfLayer();
+  models.push_back({"logits_via_embedding=true", "fused_mlp=true", "fused_qkv=true", "weight_dtype=bfloat16"});
+  models.push_back({"decoder_block=qwen3", "weight_dtype=float16", "logits_via_embedding=true"});
+  for (const Strings& changes : models) {
     const InMemory model(changes);
     SCOPED_TRACE(testing::PrintToString(changes));
     const Array exact = ServedLogits(model.config(), model.weights());
-    for (const auto& [dtype, error] : {std::pair("''", 1e-5), {"bfloat16", 0.02}, {"int8", 0.06}, {"int4", 0.6}}) {
+    for (const auto& [dtype, error] : {std::pair("''", 1e-5), {"bfloat16", 0.02}, {"int8", 0.06}, {"int4", 0.5}}) {
       const NamedArrays weights = Serve(model, {{"serve_weight_dtype", dtype}});
       for (const auto& [name, weight] : weights) EXPECT_FALSE(name.ends_with("/kernel")) << name;
       EXPECT_EQ(weights.contains("token_embedder/embedding"), !model.config().logits_via_embedding);
       EXPECT_TRUE(Close(ServedLogits(model.config(), weights), exact, error)) << dtype;
     }
   }
+}
+
+TEST(Served, AMeshHoldsAPartOnEachDeviceAndGivesTheSameLogits) {
+  const InMemory model({"base_emb_dim=32", "head_dim=16", "base_mlp_dim=64", "vocab_size=64",
+                        "base_num_decoder_layers=2", "logits_via_embedding=true", "ici_fsdp_parallelism=1"});
+  const NamedArrays weights = Serve(model, {{"serve_weight_dtype", "int4"}});
+  const Array alone = ServedLogits(model.config(), weights);
+  for (const std::string axis : {"ici_autoregressive_parallelism", "ici_tensor_parallelism"}) {
+    EXPECT_TRUE(Close(ServedLogits(With(model, {{axis, "2"}}), weights, MakeCpuBackend(2, 2)), alone, 1e-5)) << axis;
+  }
+  const Config cut = With(model, {{"ici_tensor_parallelism", "2"}});
+  const PlacedModel placed(cut, weights, MakeCpuBackend(2, 2), kF32);
+  int64_t excess = 0;
+  for (const Buffer& weight : placed.weights()) excess += 2 * weight->Read().bytes();
+  for (const auto& [name, weight] : weights) excess -= weight.bytes();
+  EXPECT_LT(excess, 1000);  // Only the norms may be whole.
+  SKIP_WITHOUT_CPU_PLUGIN();
+  EXPECT_TRUE(Close(ServedLogits(cut, weights, OpenCpuPlugin(2)), alone, 1e-5));
 }
 
 TEST(Served, TheHeadOfInt4IsInt8UnlessSet) {
@@ -92,7 +112,8 @@ TEST(Served, SavedWeightsLoadAsTheyWere) {
   for (const auto& [name, weight] : weights) EXPECT_TRUE(SameBits(again.at(name), weight)) << name;
   EXPECT_EQ(saved->LoadTokenizer()->Fingerprint(), model.LoadTokenizer()->Fingerprint());
   EXPECT_THAT(ErrorOf([&] { Serve(*saved, {{"serve_weight_dtype", "int8"}}); }), HasSubstr("was saved with"));
-  EXPECT_THAT(ErrorOf([&] { WeightsOf(*saved, model.config()); }), HasSubstr("can only be served or scored"));
+  EXPECT_THAT(ErrorOf([&] { saved->LoadWeights(model.config(), model.weights()); }),
+              HasSubstr("can only be served or scored"));
 }
 
 TEST(Served, RefusesWhatItCannotHonour) {
