@@ -28,7 +28,7 @@ double CountPairs(const Config& c, int64_t layer) {
 
 Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const Tensor& tokens) {
   CheckModel(c);
-  CheckContext(c, std::max(tokens.size(1), pass.longest));
+  CheckContext(c, pass.longest > 0 ? pass.longest : tokens.size(1));  // A paged step holds many sequences.
   const Family& family = FamilyOf(c);
   const Parts parts = family.parts(c);
   const DType dtype = ParseDType(c.dtype);
