@@ -3,6 +3,7 @@
 #include "inference/families.h"
 #include "support/files.h"
 #include "weft/inference/paged_engine.h"
+#include "weft/pretrained/served.h"
 
 namespace weft {
 namespace {
@@ -21,10 +22,30 @@ Config ServedConfig(Strings keys, const Strings& more = {}) {
   return ConfigWith(keys, more);
 }
 
-// A draft is the model with other noise, so that it is often right and often wrong.
+class NoisyModel final : public Pretrained {
+ public:
+  NoisyModel(Config config, double noise) : config_(std::move(config)), weights_(NoisyWeights(config_, 0, noise)) {}
+  std::string Describe() const override { return "a noisy model"; }
+  const Config& config() const override { return config_; }
+  std::optional<Tokenizer> LoadTokenizer() const override { return Words(); }
+  void LoadPieces(const Config& /*config*/, const NamedPieces& into) const override {
+    for (const auto& [name, pieces] : into) {
+      for (const Piece& piece : pieces.local) CopyOverlap(Whole(weights_.at(name)).local[0], piece);
+    }
+  }
+
+ private:
+  Config config_;
+  NamedArrays weights_;
+};
+
+// Weights are packed only if serve_weight_dtype asks. A draft is the model with other noise, so that it is often right
+// and often wrong.
 std::unique_ptr<Engine> Open(const Config& config, bool drafts = false, int threads = 1) {
   const std::shared_ptr<Backend> backend = MakeCpuBackend(threads, static_cast<int>(config.ici_tensor_parallelism));
-  const auto place = [&](double noise) { return PlacedModel(config, NoisyWeights(config, 0, noise), backend, kF16); };
+  const auto place = [&](double noise) {
+    return PlacedModel(config, LoadScored(config, NoisyModel(config, noise)), backend, kF16);
+  };
   return MakeEngine(Words(), place(0.1), drafts ? std::optional(place(0.09)) : std::nullopt);
 }
 
@@ -131,6 +152,7 @@ TEST(Engine, ARequestGetsTheSameBitsWhateverGoesOnAroundIt) {
   std::vector<Strings> models = EveryKindOfLayer();
   models.push_back({"quantize_kvcache=true", "kv_quant_dtype=int4"});
   models.push_back({"dtype=bfloat16"});
+  for (const std::string dtype : {"bfloat16", "int8", "int4"}) models.push_back({"serve_weight_dtype=" + dtype});
   models.push_back({"ici_tensor_parallelism=2", "base_num_decoder_layers=1", "head_dim=32"});
   EngineStats sum;
   for (size_t i = 0; i < models.size(); ++i) ExpectSameAsAlone(models[i], i, sum);

@@ -1,12 +1,12 @@
 #include "weft/inference/engine.h"
 
 #include "weft/base/log.h"
-#include "weft/base/memory.h"
 #include "weft/cluster/cluster.h"
 #include "weft/config/axis_rules.h"
 #include "weft/config/keys.h"
 #include "weft/hardware/open.h"
 #include "weft/inference/paged_engine.h"
+#include "weft/models/checks.h"
 #include "weft/pretrained/served.h"
 
 namespace weft {
@@ -57,6 +57,11 @@ PlacedModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const st
   own.save_quantized_params_path.clear();
   keys.emplace_back("dtype");
   Adopt(own, draft->config(), keys);
+  try {
+    CheckContext(own, own.max_target_length);
+  } catch (const UsageError& error) {
+    Fail<UsageError>("draft_model: {}", error.what());
+  }
   return Load(own, *draft, backend);
 }
 
