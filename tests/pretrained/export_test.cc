@@ -1,41 +1,11 @@
 #include "weft/pretrained/export.h"
 
 #include "pretrained/models.h"
-#include "weft/checkpoint/checkpoint.h"
-#include "weft/config/words.h"
 
 namespace weft {
 namespace {
 
 using testing::HasSubstr;
-
-// A model in MaxText's form, saved as training saves it.
-class Trained {
- public:
-  explicit Trained(std::string_view changes, const std::optional<Tokenizer>& tokenizer = {}) {
-    const auto words = Words(changes);
-    config_ = TinyConfig({words.begin(), words.end()});
-    weights_ = PerturbedWeights(config_);
-    const auto save_tokenizer = [&](const Path& folder) {
-      if (tokenizer) tokenizer->Save(folder);
-    };
-    SaveCheckpoint(folder_ / "checkpoints", {0, config_.Values()}, Whole(weights_), Whole(weights_),
-                   {.write_extras = save_tokenizer});
-  }
-
-  const Config& config() const { return config_; }
-  const NamedArrays& weights() const { return weights_; }
-
-  Path Exported() const {
-    Export(config_, *Pretrained::Open(folder_.path()), folder_ / "export");
-    return folder_ / "export";
-  }
-
- private:
-  TempFolder folder_;
-  Config config_;
-  NamedArrays weights_;
-};
 
 struct Case {
   std::string name, changes;

@@ -3,8 +3,10 @@
 #include "support/decoder.h"
 #include "support/files.h"
 #include "support/tiny_model.h"
+#include "weft/checkpoint/checkpoint.h"
 #include "weft/checkpoint/safetensors.h"
-#include "weft/pretrained/pretrained.h"
+#include "weft/config/words.h"
+#include "weft/pretrained/export.h"
 
 namespace weft {
 
@@ -29,6 +31,35 @@ inline NamedArrays PerturbedWeights(const Config& config) {
   }
   return weights;
 }
+
+// A model in MaxText's form, saved as training saves it.
+class Trained {
+ public:
+  explicit Trained(std::string_view changes, const std::optional<Tokenizer>& tokenizer = {}) {
+    const auto words = Words(changes);
+    config_ = TinyConfig({words.begin(), words.end()});
+    weights_ = PerturbedWeights(config_);
+    const auto save_tokenizer = [&](const Path& folder) {
+      if (tokenizer) tokenizer->Save(folder);
+    };
+    SaveCheckpoint(folder_ / "checkpoints", {0, config_.Values()}, Whole(weights_), Whole(weights_),
+                   {.write_extras = save_tokenizer});
+  }
+
+  const Config& config() const { return config_; }
+  const Path& folder() const { return folder_.path(); }
+  const NamedArrays& weights() const { return weights_; }
+
+  Path Exported() const {
+    Export(config_, *Pretrained::Open(folder_.path()), folder_ / "export");
+    return folder_ / "export";
+  }
+
+ private:
+  TempFolder folder_;
+  Config config_;
+  NamedArrays weights_;
+};
 
 // Feeds a prompt of 7 tokens, and then the others one at a time.
 inline void ExpectCacheAgrees(const Config& config, const NamedArrays& weights, const Array& tokens) {

@@ -8,6 +8,7 @@
 #include "weft/base/error.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
+#include "weft/pretrained/gguf/export.h"
 #include "weft/pretrained/orbax_export.h"
 
 namespace weft {
@@ -18,7 +19,7 @@ struct Format {
   void (*write)(Config config, const Pretrained& model, const Path& destination);
 };
 
-constexpr Format kFormats[] = {{"hf", Export}, {"orbax", ExportOrbax}};
+constexpr Format kFormats[] = {{"hf", Export}, {"orbax", ExportOrbax}, {"gguf", ExportGguf}};
 
 // Takes --format NAME, or --format=NAME, out of the arguments.
 const Format& TakeFormat(Strings& args) {
