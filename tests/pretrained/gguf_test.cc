@@ -51,7 +51,7 @@ void ExpectVerified(const std::string& name, const std::string& changes, const s
     CopyFile(file, Path(kept) / name / "model.gguf");
     return;
   }
-  EXPECT_EQ(Sha256(file), Json::parse(ReadFile(Fixture("gguf.json"), 1 << 20)).at(name)) << name;
+  EXPECT_EQ(Sha256(file), Json::parse(ReadFile(Fixture("gguf.json"), 1 << 20)).value(name, "")) << name;
 }
 
 TEST(Gguf, WritesEachFamilyAsLlamaCppRanIt) {
@@ -67,9 +67,9 @@ TEST(Gguf, WritesEachFamilyAsLlamaCppRanIt) {
            {"qwen2", "decoder_block=qwen2|attention_bias=true|logits_via_embedding=true"},
            {"qwen3", kYarn + "decoder_block=qwen3|use_qk_norm=true|head_dim=16"},
            {"gemma", kGemma + "decoder_block=gemma"},
-           {"gemma2",
-            kGemma + kSliding +
-                "decoder_block=gemma2|attn_logits_soft_cap=2|final_logits_soft_cap=3|query_pre_attn_scalar=11"},
+           {"gemma2", kGemma + kSliding +
+                          "decoder_block=gemma2|weight_form=transformers|attn_logits_soft_cap=2|final_logits_soft_cap="
+                          "3|query_pre_attn_scalar=11"},
            {"gemma3", kGemma + kSliding +
                           "decoder_block=gemma3|base_num_decoder_layers=7|query_pre_attn_scalar=11|"
                           "local_rope_max_timescale=50|rope_linear_scaling_factor=8"},
@@ -89,7 +89,7 @@ TEST(Gguf, WritesEachTokenizerAsLlamaCppRanIt) {
   const std::string small = "base_num_decoder_layers=1";
   ExpectVerified("digits", small, Patched(Before({{"type", "Digits"}, {"individual_digits", true}}, true)));
   ExpectVerified("qwen_words", small, Patched(SplitWords(R"(\p{N})")));
-  ExpectVerified("olmo_words", small + "|chat_template={{ messages[0].content }}",
+  ExpectVerified("olmo_words", small + "|chat_template='{{ messages[0].content }}'",
                  Patched(SplitWords(R"(\p{N}{1,3})")));
   ExpectVerified("tiktoken", small, Tokenizer::Load(Fixture("tokenizer/ranks.tiktoken")));
   ExpectVerified("sentencepiece", small, Tokenizer::Load(Fixture("tokenizer/prefix.model")));
@@ -98,7 +98,7 @@ TEST(Gguf, WritesEachTokenizerAsLlamaCppRanIt) {
 
 TEST(Gguf, WritesLlamasTokenizersAsLlamaCppRanThem) {
   SKIP_WITHOUT(Shared("data/tokenizers"));
-  const std::string small = "base_num_decoder_layers=1|logits_via_embedding=true|vocab_size=";
+  const std::string small = "base_num_decoder_layers=1|base_emb_dim=8|logits_via_embedding=true|vocab_size=";
   ExpectVerified("llama2_tokens", small + "32000", Tokenizer::Load(Shared("data/tokenizers/tokenizer.llama2")));
   ExpectVerified("llama3_tokens", small + "128256",
                  Tokenizer::Load(Shared("data/tokenizers/tokenizer_llama3.tiktoken")));
