@@ -31,7 +31,7 @@ TEXT = (
 
 def run(*command: object) -> str:
     done = subprocess.run([str(part) for part in command], capture_output=True, stdin=subprocess.DEVNULL)
-    assert done.returncode == 0, (command, (done.stdout + done.stderr).decode(errors="replace")[-2000:])
+    assert done.returncode == 0, (command, done.stdout[-2000:], done.stderr[-1000:])
     return done.stdout.decode(errors="replace")
 
 
