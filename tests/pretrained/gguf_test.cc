@@ -93,7 +93,17 @@ TEST(Gguf, WritesEachTokenizerAsLlamaCppRanIt) {
                  Patched(SplitWords(R"(\p{N}{1,3})")));
   ExpectVerified("tiktoken", small, Tokenizer::Load(Fixture("tokenizer/ranks.tiktoken")));
   ExpectVerified("sentencepiece", small, Tokenizer::Load(Fixture("tokenizer/prefix.model")));
-  ExpectVerified("symbols", small, Tokenizer::Load(Fixture("tokenizer/symbols.model")));
+  Json gemma = Json::parse(Tokenizer::Load(Fixture("tokenizer/prefix.model")).json());
+  gemma["normalizer"]["normalizers"].erase(0);
+  gemma["pre_tokenizer"] = {
+      {"type", "Split"}, {"pattern", {{"String", " "}}}, {"behavior", "MergedWithPrevious"}, {"invert", false}};
+  for (const auto& [content, id] :
+       {std::pair{"▁the", gemma["model"]["vocab"]["▁the"]}, {"<label>", gemma["model"]["vocab"].size()}}) {
+    Json token = gemma["added_tokens"][0];
+    token.update({{"content", content}, {"id", id}, {"special", false}});
+    gemma["added_tokens"].push_back(token);
+  }
+  ExpectVerified("gemma_steps", small, Tokenizer::Parse(gemma.dump()));
 }
 
 TEST(Gguf, WritesLlamasTokenizersAsLlamaCppRanThem) {
