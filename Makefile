@@ -3,7 +3,7 @@
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 # `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
 
-.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-serve lint format clean
+.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-checkpoint bench-serve lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -60,6 +60,10 @@ bench-cluster: build
 
 bench-data: build
 	@python3 bench/data.py $(ARGS)
+
+bench-checkpoint:
+	@scripts/with-env scripts/build release weft_checkpoint_bench
+	@build/bin/weft_checkpoint_bench bench/workloads/smol135m.yml base_num_decoder_layers=8 max_target_length=256 $(ARGS)
 
 lint:
 	@scripts/lint

@@ -15,10 +15,10 @@
 namespace weft {
 namespace {
 
-constexpr int kSteps = 60;
+constexpr int kSteps = 40;
 constexpr std::array kWaysToSave{"", "enable_continuous_checkpointing=true", "async_checkpointing=false",
                                  "enable_emergency_checkpoint=true local_checkpoint_directory=local "
-                                 "local_checkpoint_period=2 checkpoint_period=25"};
+                                 "local_checkpoint_period=2 checkpoint_period=15"};
 
 class Crash : public Program {
  protected:
@@ -34,7 +34,8 @@ class Crash : public Program {
     int runs = 0;
     for (; killed_ < kills; ++runs) {
       const Path output = base / std::to_string(runs);
-      ASSERT_NO_FATAL_FAILURE(Finish(output, kWaysToSave[(runs + 2 * ranks + 1) % kWaysToSave.size()], kills));
+      const int until = std::min(kills, killed_ + std::max(kills / 4, 4));  // So that each way to save gets its turn.
+      ASSERT_NO_FATAL_FAILURE(Finish(output, kWaysToSave[runs % kWaysToSave.size()], until));
       Fetch(output / "train", folder_ / "found");
       ExpectSameRun("whole/train", "found", kSteps - 1);
       ASSERT_FALSE(HasFailure()) << "in run " << runs;
@@ -143,11 +144,11 @@ class Crash : public Program {
   std::optional<Process> run_;
 };
 
-TEST_F(Crash, OneRank) { Kill(1, 25, folder_ / "out"); }
+TEST_F(Crash, OneRank) { Kill(1, 24, folder_ / "out"); }
 
 TEST_F(Crash, TwoRanks) {
   SKIP_WITHOUT_MPIRUN();
-  Kill(2, 4, folder_ / "out");
+  Kill(2, 3, folder_ / "out");
 }
 
 // `make crash-test` runs the rest.

@@ -45,8 +45,6 @@ std::optional<Tokenizer> TokenizerToExport(const Config& config, const Pretraine
 }
 
 void Export(Config config, const Pretrained& model, const Path& folder) {
-  Require<UsageError>(!IsUrl(folder), "an export for transformers goes to a disk, and {} is not on one",
-                      folder.string());
   RequireNewFolder(folder);
   const std::optional<Tokenizer> tokenizer = TokenizerToExport(config, model);
   if (tokenizer) {

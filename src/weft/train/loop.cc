@@ -37,6 +37,7 @@ class Loop {
                 static_cast<double>(config.device_count)),
         next_(folder.first_step()),
         saved_(folder.durable_step()) {
+    if (cluster::IsFirst()) SyncFolder(folder.path());  // The metrics' file may be new.
     if (inputs_.eval) {
       evaluator_.emplace(config, backend);
       eval_start_ = inputs_.eval->Position();
