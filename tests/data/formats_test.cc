@@ -129,7 +129,7 @@ TEST_F(Formats, TablesMayBeUntidy) {
 }
 
 TEST_F(Formats, RecordsMayStraddleBlocks) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<std::string> texts;
   std::string json = "[", csv = "text,n\n";
   while (csv.size() < 3 << 20) {
@@ -182,7 +182,7 @@ TEST_F(Formats, AFaultOfTheCallerIsNoBadRecord) {
 
 // Each has checksums, so damage is an error that names the file, or else it missed the text.
 TEST_F(Formats, DamageIsNeverReadAsText) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   for (const char* name : {"a.jsonl.gz", "text.tfrecord", "text.tfrecord.gz", "zstd.parquet", "plain.array_record",
                            "brotli.array_record"}) {
     const std::string whole = Sample(name);

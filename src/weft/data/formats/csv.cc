@@ -1,8 +1,7 @@
 #include "weft/data/formats/csv.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <optional>
 #include <vector>
 
@@ -79,11 +78,11 @@ struct Header {
 
   // The columns of that name or, failing that, of that name but for case and the spaces around it.
   std::vector<size_t> Find(std::string_view column) const {
+    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
     std::vector<size_t> exact, loose;
     for (size_t i = 0; i < names.size(); ++i) {
-      const std::string_view name = Trim(names[i]);
       if (names[i] == column) exact.push_back(i);
-      if (name.size() == column.size() && strncasecmp(name.data(), column.data(), name.size()) == 0) loose.push_back(i);
+      if (std::ranges::equal(Trim(names[i]), column, {}, lower, lower)) loose.push_back(i);
     }
     return exact.empty() ? loose : exact;
   }
@@ -107,7 +106,7 @@ std::optional<Header> TakeHeader(TextWindow& text, const RecordSink& sink) {
   for (int titles = 0; titles <= kMostTitleLines && !text.AtEnd();) {
     const int64_t number = text.line();
     const std::string_view line = text.FirstLine();
-    const Header header = AsHeader(line, sink.column());
+    Header header = AsHeader(line, sink.column());
     const bool blank = IsBlank(line);
     text.Drop(line.size() + 1);
     if (blank) continue;

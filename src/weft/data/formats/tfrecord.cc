@@ -20,7 +20,7 @@ constexpr size_t kHeaderBytes = kLengthBytes + kChecksumBytes;
 
 bool EndsInItsChecksum(std::string_view bytes) {
   const size_t size = bytes.size() - kChecksumBytes;
-  return std::rotr(crc32c::Crc32c(bytes.data(), size), 15) + 0xa282ead8U == LittleEndian(bytes.substr(size));
+  return std::rotr(crc32c::Crc32c(bytes.substr(0, size)), 15) + 0xa282ead8U == LittleEndian(bytes.substr(size));
 }
 
 }  // namespace
