@@ -6,12 +6,14 @@
 #include "weft/base/log.h"
 #include "weft/cluster/agree.h"
 #include "weft/models/model.h"
-#include "weft/report/progress.h"
+#include "weft/report/goodput.h"
+#include "weft/report/metrics.h"
 #include "weft/train/evaluator.h"
 #include "weft/train/global_batch.h"
 #include "weft/train/interrupt.h"
 #include "weft/train/log_lines.h"
 #include "weft/train/saver.h"
+#include "weft/train/watchdog.h"
 
 namespace weft {
 namespace {
@@ -25,12 +27,14 @@ std::vector<Path> MetricsFiles(const Config& config) {
 
 class Loop {
  public:
-  Loop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend)
+  Loop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend, Stopwatch start)
       : config_(config),
         folder_(folder),
         inputs_(std::move(inputs)),
         step_(step),
         metrics_(MetricsFiles(config), config.run_name, folder.first_step(), folder.manifest().owes_evaluation),
+        goodput_(cluster::IsFirst() ? folder.path() / "goodput.jsonl" : "", start),
+        watchdog_(config.stack_trace_interval_seconds, config.abort_on_hang),
         saver_(config, folder, step, backend, [this](const Path& checkpoint) { WriteExtras(checkpoint); }),
         tflops_(CountFlops(config).total() / 1e12),
         tokens_(static_cast<double>(folder.StepRows(config) * config.max_target_length) /
@@ -66,6 +70,7 @@ class Loop {
       if (evaluator_ && since >= 0 && (since % config_.eval_interval == 0 || next_ == total)) Evaluate();
       if (const std::optional<Tier> tier = saver_.Due(done)) Save(*tier, config_.async_checkpointing && next_ < total);
     }
+    Begin(Phase::kCheckpoints, "finishing the last save before", next_);
     saver_.Finish();
 
     const bool early = next_ < total || owes_evaluation_;
@@ -76,6 +81,7 @@ class Loop {
     if (early || config_.save_checkpoint_on_completion) Save(Tier::kDurable, /*in_background=*/false);
     if (saved_ == next_ - 1) folder_.ClearLocal();
     metrics_.Sync();
+    Log("{}", goodput_.Finish());
     if (config_.profiler == "ops" && next_ > first) LogProfile(step_.executable().Profile(), next_ - first);
     if (early && signal_ != 0) {
       Log("Interrupted after {} steps. {}", next_,
@@ -94,16 +100,25 @@ class Loop {
     return signal_ != 0;
   }
 
+  void Begin(Phase phase, const char* activity, int64_t step) {
+    goodput_.Enter(phase);
+    watchdog_.Begin(activity, step);
+  }
+
   void ReadBatch(int64_t step) {
+    Begin(Phase::kData, "reading the data of", step);
     has_batch_ = ReadRows(*inputs_.train, RowsAt(config_, folder_.StepRows(config_), step), step_.batch());
   }
 
   // The next batch is read while the devices work.
   void Step() {
     const Stopwatch clock;
+    const Phase phase = next_ < metrics_.reached() ? Phase::kRepeatedSteps : Phase::kTraining;
+    Begin(phase, "computing", next_);
     step_.Run(next_);
     position_ = inputs_.train->Position();
     if (!config_.reuse_example_batch) ReadBatch(next_ + 1);
+    Begin(phase, "computing", next_);
     Metrics metrics = step_.metrics();
     const double seconds = clock.seconds();
 
@@ -112,10 +127,11 @@ class Loop {
                     {"perf/per_device_tflops_per_sec", tflops_ / seconds},
                     {"perf/per_device_tokens", tokens_},
                     {"perf/per_device_tokens_per_sec", tokens_ / seconds}});
+    Begin(phase, "writing the metrics of", next_);
     LogStep(next_, metrics);
     metrics_.Write(next_, metrics);
     CheckFinite(metrics);
-    ++next_;
+    Begin(phase, "ending", next_++);
   }
 
   void CheckFinite(const Metrics& metrics) {
@@ -139,6 +155,7 @@ class Loop {
     inputs_.eval->Seek(eval_start_);
     bool whole = true;
     const Metrics metrics = evaluator_->Run(step_.weight_buffers(), *inputs_.eval, [&](int64_t batches) {
+      Begin(Phase::kEvaluation, "evaluating after", next_ - 1);
       ShowStatus(fmt::format("Evaluating: batch {}", batches + 1));
       whole = !Interrupted();
       return whole && (config_.eval_steps <= 0 || batches < config_.eval_steps);
@@ -155,6 +172,7 @@ class Loop {
     if (!config_.enable_checkpointing || saved_ == next_ - 1) return;
     if (cluster::Any(!healthy_))
       return Log("warning: step {} is not saved, as its loss or weights are not finite", next_ - 1);
+    Begin(Phase::kCheckpoints, "saving", next_ - 1);
     saver_.Save(tier,
                 {.step = next_ - 1,
                  .data_position = position_,
@@ -178,6 +196,8 @@ class Loop {
   std::optional<Evaluator> evaluator_;
   std::string eval_start_;
   MetricsWriter metrics_;
+  Goodput goodput_;
+  Watchdog watchdog_;
   Saver saver_;             // After all that its thread uses.
   double tflops_, tokens_;  // Of a step, on one device.
   int64_t next_;            // The step to take.
@@ -193,8 +213,9 @@ class Loop {
 
 }  // namespace
 
-int RunLoop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend) {
-  return Loop(config, folder, std::move(inputs), step, backend).Run();
+int RunLoop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend,
+            Stopwatch start) {
+  return Loop(config, folder, std::move(inputs), step, backend, start).Run();
 }
 
 }  // namespace weft

@@ -25,6 +25,7 @@ std::unique_ptr<Pretrained> OpenEverywhere(const Config& config) {
 }  // namespace
 
 int Train(Config config) {
+  const Stopwatch clock;
   RequireData(config);
   RequireFirstsConfig(config);
   RunFolder folder(config);
@@ -67,7 +68,7 @@ int Train(Config config) {
   }
 
   folder.Begin(config, inputs.fingerprints);
-  return RunLoop(config, folder, std::move(inputs), step, *backend);
+  return RunLoop(config, folder, std::move(inputs), step, *backend, clock);
 }
 
 }  // namespace weft
