@@ -26,7 +26,7 @@ test:
 
 crash-test:
 	@scripts/with-env scripts/build release weft cli_test
-	@scripts/with-env build/bin/cli_test --gtest_also_run_disabled_tests --gtest_filter='Crash.DISABLED_*'
+	@scripts/with-env build/bin/cli_test --gtest_also_run_disabled_tests --gtest_filter='Crash.DISABLED_*:Durability.DISABLED_*'
 
 sanitize:
 	@scripts/with-env scripts/test sanitize

@@ -147,25 +147,24 @@ TEST_F(Durability, ALocalCheckpointServesOnlyIfEveryRankHasIt) {
   EXPECT_THAT(Run("enable_emergency_checkpoint=true"), Exits(2, "local_checkpoint_directory"));
 }
 
-TEST_F(Durability, AStoreHoldsARunAndMayGoAwayInASave) {
+TEST_F(Durability, AStoreHoldsARun) {
   SKIP_WITHOUT_S3();
-  S3Server server;
-  const std::string keys = "base_output_directory=s3://bucket/out max_num_checkpoints_to_keep=2 checkpoint_period=2 ";
+  const S3Server server;
+  const std::string keys = "base_output_directory=s3://bucket/out max_num_checkpoints_to_keep=2 checkpoint_period=5 ";
   const Path checkpoints = S3Server::Url("out/train/checkpoints");
   ASSERT_THAT(Run("steps=12 run_name=whole"), Exits(0, "Finished"));
   ASSERT_THAT(Run(keys + "steps=6"), Exits(0, "Saved s3://bucket/out/train/checkpoints/5"));
 
-  const SaveOptions vanishing{.retention = {.newest = 1}, .write_extras = [&](const Path&) { server.Stop(); }};
-  EXPECT_THAT(
-      ErrorOf([&] { SaveCheckpoint(checkpoints, {.step = 7}, {{"w", Whole(Array(kF32, {9}))}}, {}, vanishing); }),
-      AllOf(HasSubstr("step 7 was not saved"), HasSubstr("/5 is whole")));
-  EXPECT_THAT(Run(keys + "steps=12"), Exits(1, "s3://bucket/out"));
-  server.Start();
+  // It leaves a step's files without their manifest, as a kill would.
+  bool cut = false;
+  const SaveOptions cut_short{.write_extras = [&](const Path&) { cut = true; },
+                              .confirm = [&] { Require(!cut, "cut"); }};
+  EXPECT_THROW(SaveCheckpoint(checkpoints, {.step = 7}, {{"w", Whole(Array(kF32, {9}))}}, {}, cut_short), Error);
   ASSERT_TRUE(Inspect(checkpoints / "7/params.safetensors").exists());
   EXPECT_EQ(Recover(checkpoints), checkpoints / "5");
 
   FlipLastByte(checkpoints / "5/optimizer.safetensors");
-  ASSERT_THAT(Run(keys + "steps=12"), Exits(0, "checkpoints/5.damaged", "Training steps 5 to 11"));
+  ASSERT_THAT(Run(keys + "steps=12"), Exits(0, "checkpoints/5.damaged", "Training steps 1 to 11"));
   std::vector<Path> names;
   for (const FileInfo& entry : ListFolder(checkpoints)) names.push_back(entry.path.filename());
   EXPECT_THAT(names, testing::ElementsAre("10", "11", "5.damaged"));
@@ -178,6 +177,27 @@ TEST_F(Durability, AStoreHoldsARunAndMayGoAwayInASave) {
   EXPECT_EQ(Shell("weft decode s3://bucket/out/train max_new_tokens=5").out, text);
   EXPECT_THAT(Shell("weft export s3://bucket/out/train s3://bucket/model"), Exits(0, "Exported"));
   EXPECT_THAT(Shell("weft decode s3://bucket/model max_new_tokens=5"), Exits(0, "new tokens"));
+}
+
+// `make crash-test` runs it, as the server is slow to start again.
+TEST_F(Durability, DISABLED_AStoreGoesAwayInASave) {
+  SKIP_WITHOUT_S3();
+  S3Server server;
+  const std::string keys = "base_output_directory=s3://bucket/out ";
+  const Path checkpoints = S3Server::Url("out/train/checkpoints");
+  ASSERT_THAT(Run("steps=12 run_name=whole"), Exits(0, "Finished"));
+  ASSERT_THAT(Run(keys + "steps=6"), Exits(0, "Finished"));
+
+  const SaveOptions vanishing{.retention = {.newest = 1}, .write_extras = [&](const Path&) { server.Stop(); }};
+  EXPECT_THAT(
+      ErrorOf([&] { SaveCheckpoint(checkpoints, {.step = 7}, {{"w", Whole(Array(kF32, {9}))}}, {}, vanishing); }),
+      AllOf(HasSubstr("step 7 was not saved"), HasSubstr("/5 is whole")));
+  EXPECT_THAT(Run(keys + "steps=12"), Exits(1, "s3://bucket/out"));
+  server.Start();
+  ASSERT_THAT(Run(keys + "steps=12"), AllOf(Exits(0, "Training steps 6 to 11"), Not(Exits(0, "damaged"))));
+  EXPECT_FALSE(Inspect(checkpoints / "7").exists());
+  EXPECT_EQ(ReadFile(checkpoints / "11/params.safetensors", 1 << 24),
+            Read("out/whole/checkpoints/11/params.safetensors"));
 }
 
 }  // namespace
