@@ -30,7 +30,7 @@ std::string ReadInput() {
 ChatTemplate OpenTemplate(const std::string& name, Config config) {
   if (Source::IsHub(name) || Inspect(name).is_folder()) {
     const bool has_tokenizer = Source::IsHub(name) || Inspect(Path(name) / "tokenizer_config.json").exists();
-    return {has_tokenizer ? Tokenizer::Load(name) : TokenizerFor(config, *Pretrained::Open(name)), config};
+    return {has_tokenizer ? Tokenizer::Load(name) : TokenizerFor(config, *Pretrained::Open(name, config)), config};
   }
   if (name.ends_with(".json")) return {ReadText(name, jinja::kMostTextBytes), config};
   Require<UsageError>(!GivenChatTemplate(config),

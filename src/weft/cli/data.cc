@@ -43,7 +43,7 @@ void InspectData(Strings args) {
   RequireData(config);
   std::unique_ptr<Pretrained> start;
   for (const std::string& path : {config.load_parameters_path, config.load_full_state_path}) {
-    if (!path.empty()) AdoptModel(config, (start = Pretrained::Open(path))->config());
+    if (!path.empty()) AdoptModel(config, (start = Pretrained::Open(path, config))->config());
   }
   const Inputs inputs = PreviewInputs(config, start.get(), *OpenBackend(config));
   Batch first = MakeBatch(std::max(rows, 1), config.max_target_length);
