@@ -55,7 +55,8 @@ def main(folder: Path) -> None:
     with serve(f"hf://{MODEL}", "dtype=float32") as server:
         arguments = {"model": MODEL, "base_url": f"{server.url}/v1/completions", "tokenizer_backend": "huggingface"}
         ours = evaluate(folder, "local-completions", arguments)
-    theirs = evaluate(folder, "hf", {"pretrained": MODEL, "dtype": "float32"}, device="cpu")
+    # PyTorch's float32 log-softmax is too high by about 1e-5 a token, which adds up.
+    theirs = evaluate(folder, "hf", {"pretrained": MODEL, "dtype": "float32", "softmax_dtype": "float64"}, device="cpu")
 
     pairs = list(zip(answers(ours, "choose"), answers(theirs, "choose"), strict=True))
     gap = max(abs(a[0] - b[0]) for a, b in pairs)

@@ -22,6 +22,7 @@ Json = dict[str, Any]
 
 MODEL = [
     "max_target_length=192",
+    "max_position_embeddings=192",
     "chat_template={% for m in messages %}<s>{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:",
 ]
 PLAIN = ["enable_prefix_caching=false", "use_chunked_prefill=false", "max_concurrent_decodes=1"]

@@ -93,7 +93,8 @@ class Loader {
     const bool applied = findings_.Try(settings_[name].origin, [&] {
       if (const Key* key = FindKey(name)) {
         key->Set(config_, Resolve(name));
-        // Empty text mostly leaves a key unset, but it turns off the quantization that a run would bring.
+        // Empty text mostly leaves a key unset, but it turns off the quantization that a run would bring, and a
+        // server refuses an empty key.
         const bool empty = key->Get(config_) == "\"\"" && key->Default() == "\"\"";
         if (!empty || name == "quantization" || name == "api_key") config_.set_keys.insert(name);
         return;
