@@ -1,4 +1,5 @@
 #include "support/files.h"
+#include "weft/report/goodput.h"
 #include "weft/report/metrics.h"
 #include "weft/report/progress.h"
 
@@ -25,6 +26,17 @@ TEST(DescribeDuration, UsesTheTwoLargestUnits) {
   EXPECT_EQ(DescribeDuration(45.9), "45s");
   EXPECT_EQ(DescribeDuration(185), "3m 05s");
   EXPECT_EQ(DescribeDuration(7800), "2h 10m");
+}
+
+TEST(Goodput, GoesOnFromAFileOfVersion1WhoseLastLineWasCutShort) {
+  const TempFolder folder;
+  CopyFile(Fixture("goodput_v1.jsonl"), folder / "goodput.jsonl");
+  for (const char* starts : {"over 3 starts", "over 4 starts"}) {
+    EXPECT_THAT(
+        Goodput(folder / "goodput.jsonl", {}).Finish(),
+        testing::AllOf(testing::HasSubstr(starts), testing::HasSubstr(": training 900.0s, start-up "),
+                       testing::EndsWith("data 10.0s, checkpoints 20.0s, evaluation 25.0s, repeated steps 40.0s")));
+  }
 }
 
 }  // namespace
