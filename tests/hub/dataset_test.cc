@@ -12,6 +12,8 @@ using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 
 constexpr const char* kCorpus = "owner/model";
+const Names kShards{"data/train-00000-of-00004.parquet", "data/train-00001-of-00004.parquet",
+                    "data/train-00002-of-00004.parquet", "data/train-00003-of-00004.parquet"};
 
 // In these tests a file holds its own name.
 Names Found(const DatasetName& name) {
@@ -38,9 +40,6 @@ class Dataset : public HubTest {
     settings.first_pause = {};
     return Repository(ParseDatasetName(kCorpus), settings).List();
   }
-
-  const Names kShards{"data/train-00000-of-00004.parquet", "data/train-00001-of-00004.parquet",
-                      "data/train-00002-of-00004.parquet", "data/train-00003-of-00004.parquet"};
 };
 
 TEST_F(Dataset, HasTheFilesThatTheDatasetsLibraryReads) {

@@ -43,6 +43,7 @@ NamedArrays Convert(const NamedArrays& weights, const Config& from, Config& to) 
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the exports to all formats have one signature.
 void ExportOrbax(Config config, const Pretrained& model, const Path& folder) {
   RequireNewFolder(folder);
   auto [target, keys, lost] = WriteMaxTextConfig(config);

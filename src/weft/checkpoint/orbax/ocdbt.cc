@@ -74,7 +74,7 @@ class Reader {
         Visit(node, pending);
       }
     } catch (const Error& error) {
-      Fail("the index in {} is damaged: {}", at.string(), error.what());
+      Fail("the index in {} is damaged or unreadable: {}", at.string(), error.what());
     }
     return std::move(values_);
   }
