@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "fuzz/fuzz.h"
+#include "weft/base/log.h"
 #include "weft/data/cache_entry.h"
 
 namespace weft {
@@ -20,6 +21,7 @@ std::vector<std::string> Seeds() {
 }
 
 void Fuzz(std::string_view input) {
+  MuteLog();
   const Path folder = AsFile("values", Stored("values")).parent_path();
   AsFile("ends", Stored("ends"));
   const std::string name = folder.filename();
