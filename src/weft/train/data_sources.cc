@@ -33,7 +33,7 @@ class SourceFinder {
 
  private:
   template <class T>
-  const T& Pick(const T& training, const T& evaluation) const {
+  T Pick(const T& training, const T& evaluation) const {
     return training_ ? training : evaluation;
   }
 
@@ -51,7 +51,7 @@ class SourceFinder {
   }
 
   DataSource FromHub() const {
-    const std::string& files = Pick(c_.hf_train_files, c_.hf_eval_files);
+    const std::string files = Pick(c_.hf_train_files, c_.hf_eval_files);
     std::string split = Pick(c_.train_split, c_.hf_eval_split);
     if (split.empty() && files.empty()) split = Pick(c_.train_split, c_.eval_split);
     const DatasetFiles found = FindDataset({c_.hf_path, c_.hf_name, c_.hf_data_dir,
@@ -60,7 +60,7 @@ class SourceFinder {
   }
 
   DataSource FromTfds() const {
-    const std::string& name = Pick(c_.dataset_name, c_.eval_dataset_name);
+    const std::string name = Pick(c_.dataset_name, c_.eval_dataset_name);
     return FromFiles({name, FindTfdsFiles(c_.dataset_path, name, Pick(c_.train_split, c_.eval_split))}, "");
   }
 
