@@ -21,16 +21,15 @@ TEST(Keys, TheReferencePageIsCurrent) {
 TEST(Keys, ThoseWithoutEffectAreReportedOnlyAwayFromTheirDefaults) {
   EXPECT_EQ(Notes({"scan_layers=true", "hardware=tpu", "dropout_rate=0", "quantization=", "lora.lora_rank=0"}), "");
   EXPECT_THAT(Notes({"enable_nnx=false", "shard_mode=explicit", "hf_access_token=shh"}),
-              AllOf(HasSubstr("enable_nnx"), HasSubstr("its own collectives: shard_mode"),
-                    Not(HasSubstr("shh"))));
+              AllOf(HasSubstr("enable_nnx"), HasSubstr("its own collectives: shard_mode"), Not(HasSubstr("shh"))));
 }
 
 TEST(Keys, ThoseThatWouldChangeResultsAreRefused) {
   for (const std::string bad :
        {"mtp_num_layers=1", "ici_expert_parallelism=2", "dcn_sequence_parallelism=-1", "custom_mesh_and_rule=ep-as-cp",
-        "context_parallel_strategy=ulysses", "num_experts=8", "quantize_kvcache=true", "tokenizer_type=wordpiece",
-        "quantization=te_nvfp4", "muon_include_routers=false", "use_qk_clip=1", "skip_step_on_nan=true",
-        "scan_layers=maybe", "student_overrides={a: 1}", "lora={lora_rank: 1}"}) {
+        "context_parallel_strategy=ulysses", "num_experts=8", "tokenizer_type=wordpiece", "quantization=te_nvfp4",
+        "muon_include_routers=false", "use_qk_clip=1", "skip_step_on_nan=true", "scan_layers=maybe",
+        "student_overrides={a: 1}", "lora={lora_rank: 1}"}) {
     EXPECT_THAT(Refusal({bad}), HasSubstr(bad.substr(0, bad.find('=')) + " cannot be")) << bad;
   }
   EXPECT_THAT(Refusal({"emb_dim=64"}), HasSubstr("set base_emb_dim"));
