@@ -1,8 +1,8 @@
 """Compares how fast one core reads, tokenizes and packs with Weft and with Hugging Face `datasets`, and shows Weft's
 memory on ten times the data.
 
-The text is cut into documents of about 2 to 8 KB. Weft's time is that of a whole `weft data inspect` with nothing kept, so it
-includes starting, loading the tokenizer, shuffling and syncing to disk. Both must count the same tokens.
+The text is cut into documents of about 2 to 8 KB. Weft's time is that of a whole `weft data inspect` with nothing
+kept, so it includes starting, loading the tokenizer, shuffling and syncing to disk. Both must count the same tokens.
 """
 
 import argparse
