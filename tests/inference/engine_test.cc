@@ -22,29 +22,12 @@ Config ServedConfig(Strings keys, const Strings& more = {}) {
   return ConfigWith(keys, more);
 }
 
-class NoisyModel final : public Pretrained {
- public:
-  NoisyModel(Config config, double noise) : config_(std::move(config)), weights_(NoisyWeights(config_, 0, noise)) {}
-  std::string Describe() const override { return "a noisy model"; }
-  const Config& config() const override { return config_; }
-  std::optional<Tokenizer> LoadTokenizer() const override { return Words(); }
-  void LoadPieces(const Config& /*config*/, const NamedPieces& into) const override {
-    for (const auto& [name, pieces] : into) {
-      for (const Piece& piece : pieces.local) CopyOverlap(Whole(weights_.at(name)).local[0], piece);
-    }
-  }
-
- private:
-  Config config_;
-  NamedArrays weights_;
-};
-
 // Weights are packed only if serve_weight_dtype asks. A draft is the model with other noise, so that it is often right
 // and often wrong.
 std::unique_ptr<Engine> Open(const Config& config, bool drafts = false, int threads = 1) {
   const std::shared_ptr<Backend> backend = MakeCpuBackend(threads, static_cast<int>(config.ici_tensor_parallelism));
   const auto place = [&](double noise) {
-    return PlacedModel(config, LoadScored(config, NoisyModel(config, noise)), backend, kF16);
+    return PlacedModel(config, LoadScored(config, InMemory(config, noise)), backend, kF16);
   };
   return MakeEngine(Words(), place(0.1), drafts ? std::optional(place(0.09)) : std::nullopt);
 }
@@ -203,6 +186,12 @@ TEST(Engine, AGroupReadsItsPromptOnce) {
   std::vector<int32_t> other = SomeIds(41, 1);
   ++other[9];  // Its later pages hold the same tokens, but not the same keys.
   EXPECT_EQ(Answer(*engine, {other}).cached_tokens, 8);
+}
+
+TEST(Engine, AStepMayHoldMoreTokensThanTheContext) {
+  const auto engine = Open(ServedConfig({"trainable_position_size=70"}));
+  for (const uint64_t seed : {1, 2, 3}) engine->Add({SomeIds(50, seed), 1});
+  EXPECT_EQ(engine->Step().size(), 3);
 }
 
 TEST(Engine, SlidingLayersKeepOnlyTheirWindow) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "support/files.h"
 #include "support/tiny_model.h"
+#include "weft/pretrained/pretrained.h"
 
 namespace weft {
 
@@ -32,5 +34,24 @@ inline NamedArrays NoisyWeights(const Config& config, uint64_t seed = 0, double 
   }
   return weights;
 }
+
+class InMemory final : public Pretrained {
+ public:
+  explicit InMemory(const Strings& changes = {}) : InMemory(ConfigWith(changes), 0.02) {}
+  InMemory(Config config, double noise) : config_(std::move(config)), weights_(NoisyWeights(config_, 0, noise)) {}
+  std::string Describe() const override { return "the model"; }
+  const Config& config() const override { return config_; }
+  const NamedArrays& weights() const { return weights_; }
+  std::optional<Tokenizer> LoadTokenizer() const override { return Tokenizer::Load(Fixture("eval/tiny")); }
+  void LoadPieces(const Config& /*config*/, const NamedPieces& into) const override {
+    for (const auto& [name, pieces] : into) {
+      for (const Piece& piece : pieces.local) CopyOverlap(Whole(weights_.at(name)).local[0], piece);
+    }
+  }
+
+ private:
+  Config config_;
+  NamedArrays weights_;
+};
 
 }  // namespace weft

@@ -11,25 +11,6 @@ namespace {
 
 using testing::HasSubstr;
 
-class InMemory final : public Pretrained {
- public:
-  explicit InMemory(const Strings& changes = {})
-      : config_(ConfigWith(changes)), weights_(NoisyWeights(config_, 0, 0.02)) {}
-  std::string Describe() const override { return "the model"; }
-  const Config& config() const override { return config_; }
-  const NamedArrays& weights() const { return weights_; }
-  std::optional<Tokenizer> LoadTokenizer() const override { return Tokenizer::Load(Fixture("eval/tiny")); }
-  void LoadPieces(const Config& /*config*/, const NamedPieces& into) const override {
-    for (const auto& [name, pieces] : into) {
-      for (const Piece& piece : pieces.local) CopyOverlap(Whole(weights_.at(name)).local[0], piece);
-    }
-  }
-
- private:
-  Config config_;
-  NamedArrays weights_;
-};
-
 Config With(const Pretrained& model, const std::map<std::string, std::string>& changes) {
   Config config = model.config();
   for (const auto& [key, value] : changes) {

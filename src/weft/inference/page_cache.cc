@@ -104,14 +104,14 @@ void PageCache::Publish(Lease& lease, std::span<const int32_t> tokens) {
 
 void PageCache::Trim(Lease& lease, int64_t position) {
   for (auto& [reach, table] : lease.pages) {
-    for (int64_t i = reach.First(position) / page_size_; i-- > 0 && table[i] >= 0;) Release(reach, table[i]);
+    for (int64_t i = reach.First(position) / page_size_ - 1; i >= 0 && table[i] >= 0; --i) Release(reach, table[i]);
   }
 }
 
 // The last page goes first, so that it is also the first to be taken: it is of no use without the others.
 void PageCache::Close(Lease& lease) {
   for (auto& [reach, table] : lease.pages) {
-    for (int64_t i = std::ssize(table); i-- > 0 && table[i] >= 0;) Release(reach, table[i]);
+    for (int64_t i = std::ssize(table) - 1; i >= 0 && table[i] >= 0; --i) Release(reach, table[i]);
   }
   lease = {};
 }
