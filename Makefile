@@ -63,7 +63,7 @@ bench-data: build
 
 bench-checkpoint:
 	@scripts/with-env scripts/build release weft_checkpoint_bench
-	@build/bin/weft_checkpoint_bench bench/workloads/smol135m.yml base_num_decoder_layers=8 max_target_length=256 $(ARGS)
+	@build/bin/weft_checkpoint_bench bench/workloads/smol135m.yml base_num_decoder_layers=4 max_target_length=128 $(ARGS)
 
 lint:
 	@scripts/lint

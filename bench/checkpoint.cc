@@ -19,7 +19,7 @@
 namespace weft {
 namespace {
 
-constexpr int kRounds = 7;
+constexpr int kRounds = 5;
 
 double Time(const auto& action) {
   const Stopwatch clock;

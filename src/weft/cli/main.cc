@@ -9,6 +9,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/checksums.h"
 #include "weft/cli/commands.h"
 #include "weft/cluster/agree.h"
 #include "weft/config/reference.h"
@@ -242,6 +243,8 @@ int main(int argc, char** argv) {
     return status;
   } catch (const weft::UsageError& error) {
     return weft::Complain(error.what(), 2);
+  } catch (const weft::Damaged& error) {
+    return weft::Complain(fmt::format("{}. Name an earlier checkpoint, or put back a good copy", error.what()), 1);
   } catch (const std::bad_alloc&) {
     return weft::Complain("out of memory", 1);
   } catch (const std::exception& error) {

@@ -2,6 +2,10 @@
 
 #include <cstring>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 namespace weft {
 namespace {
 
@@ -12,6 +16,22 @@ struct Task {
   const std::byte* from;
   int64_t bytes;
 };
+
+// Past the cache, which spares reading `to` first. memcpy does that only for blocks larger than most tensors.
+void Copy(const Task& task) {
+  int64_t at = 0;
+#ifdef __SSE2__
+  // NOLINTBEGIN(portability-simd-intrinsics)
+  for (; at + 64 <= task.bytes; at += 64) {
+    const auto* from = reinterpret_cast<const __m128i*>(task.from + at);
+    auto* to = reinterpret_cast<__m128i*>(task.to + at);  // An array begins on a cache line.
+    for (int i = 0; i < 4; ++i) _mm_stream_si128(to + i, _mm_loadu_si128(from + i));
+  }
+  _mm_sfence();
+  // NOLINTEND(portability-simd-intrinsics)
+#endif
+  std::memcpy(task.to + at, task.from + at, task.bytes - at);
+}
 
 }  // namespace
 
@@ -43,7 +63,7 @@ const TrainState& Snapshot::Take(const TrainState& state) {
       }
     }
   }
-  pool_.For(std::ssize(tasks), [&](int64_t i, int) { std::memcpy(tasks[i].to, tasks[i].from, tasks[i].bytes); });
+  pool_.For(std::ssize(tasks), [&](int64_t i, int) { Copy(tasks[i]); });
   return copy_;
 }
 
