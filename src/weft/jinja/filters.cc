@@ -195,7 +195,10 @@ Value SortDict(const Value& subject, const Arguments& arguments) {
 template <bool kGreatest>
 Value Extreme(const Value& subject, const Arguments& arguments) {
   const auto [case_sensitive, path] = arguments.Bind({{"case_sensitive", false}, {"attribute", Value()}});
-  return GetItem(Sorted(ToList(subject), path, case_sensitive, kGreatest), 0);
+  const List items = ToList(subject);
+  if (items.empty()) return Value::Undefined("the item of an empty list");
+  const auto key = [&](const Value& item) { return KeyOf(item, path, case_sensitive); };
+  return kGreatest ? *std::ranges::max_element(items, Less, key) : *std::ranges::min_element(items, Less, key);
 }
 
 Value Unique(const Value& subject, const Arguments& arguments) {

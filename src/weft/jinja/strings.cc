@@ -124,9 +124,9 @@ bool IsPrintable(char32_t character) {
   return character == ' ' || (category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS);
 }
 
-size_t Search(std::string_view text, std::string_view part, size_t from) {
-  if (part.empty()) return from;
-  const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
+size_t Search(std::string_view text, std::string_view part) {
+  if (part.empty()) return 0;
+  const void* found = memmem(text.data(), text.size(), part.data(), part.size());
   return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
 }
 

@@ -16,7 +16,7 @@ bool IsSpace(char32_t character);
 bool IsPrintable(char32_t character);
 
 // In time linear in the two lengths, unlike std::string_view::find.
-size_t Search(std::string_view text, std::string_view part, size_t from = 0);
+size_t Search(std::string_view text, std::string_view part);
 
 // Without `characters`, these take off white space.
 std::string_view StripLeft(std::string_view text, std::optional<std::string_view> characters = {});
