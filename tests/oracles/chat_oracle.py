@@ -22,11 +22,20 @@ ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "tests" / "fixtures" / "chat"
 PUBLISHED = ROOT / ".." / "shared" / "data" / "chat" / "templates"
 
-ODD = "\u3000\x1c 织布 🧵 café \"so\" it's <b>&\\ \x7f\x00\u200b\u2028 {{ x }}\r\n\u00a0\n"
+ODD = '\u3000\x1c 织布 🧵 café "so" it\'s <b>&\\ \x7f\x00\u200b\u2028 {{ x }}\r\n\u00a0\n'
 VARIABLES = {
     "odd": ODD,
-    "people": [{"name": "bo", "age": 3, "pets": ["cat"]}, {"name": "Al", "age": 3}, {"name": "Cy", "age": 1.5, "pets": []}],
-    "schema": {"z": None, "items": {"type": "string"}, "pop": 1, "a": [True, 1e22, 1e-7, -0.0, 2**64, -(2**70), {}, []]},
+    "people": [
+        {"name": "bo", "age": 3, "pets": ["cat"]},
+        {"name": "Al", "age": 3},
+        {"name": "Cy", "age": 1.5, "pets": []},
+    ],
+    "schema": {
+        "z": None,
+        "items": {"type": "string"},
+        "pop": 1,
+        "a": [True, 1e22, 1e-7, -0.0, 2**64, -(2**70), {}, []],
+    },
     "given": "outside",
 }
 
@@ -45,22 +54,38 @@ def result(number: int, content: Any) -> Json:
 
 def tool(name: str, properties: Json, **fields: Any) -> Json:
     parameters = {"type": "object", "properties": properties, "required": list(properties)[:1]}
-    return {"type": "function", "function": {"name": name, "description": f" Uses the <{name}> é ", "parameters": parameters, **fields}}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": f" Uses the <{name}> é ", "parameters": parameters, **fields},
+    }
 
 
 TOOLS = [
-    tool("loom", {
-        "pattern": {"type": "string", "description": "What it's to \"weave\"", "enum": ["twill", "缎"], "default": "twill"},
-        "width": {"type": "number", "default": 1.0, "minimum": 1e-05, "maximum": 2**64 - 1},
-        "colours": {"type": "array", "items": {"type": "object", "properties": {"hue": {"type": "integer"}}}},
-        "any": {"type": "array", "nullable": True},
-        "either": {"type": ["string", "null"]},
-        "choice": {"oneOf": [{"type": "boolean", "description": "On", "default": False}, {"type": "object"}]},
-    }, strict=True),
+    tool(
+        "loom",
+        {
+            "pattern": {
+                "type": "string",
+                "description": 'What it\'s to "weave"',
+                "enum": ["twill", "缎"],
+                "default": "twill",
+            },
+            "width": {"type": "number", "default": 1.0, "minimum": 1e-05, "maximum": 2**64 - 1},
+            "colours": {"type": "array", "items": {"type": "object", "properties": {"hue": {"type": "integer"}}}},
+            "any": {"type": "array", "nullable": True},
+            "either": {"type": ["string", "null"]},
+            "choice": {"oneOf": [{"type": "boolean", "description": "On", "default": False}, {"type": "object"}]},
+        },
+        strict=True,
+    ),
     tool("clock", {}, **{"return": {"type": "string"}}),
 ]
 ARGUMENTS = {"pattern": "缎 <&>", "width": 2.50, "colours": [{"hue": 3}], "either": None, "choice": True}
-SYSTEM, ASK, ANSWER = say("system", " Be brief.\n"), say("user", "What is a weft?"), say("assistant", "The crosswise yarn. ")
+SYSTEM, ASK, ANSWER = (
+    say("system", " Be brief.\n"),
+    say("user", "What is a weft?"),
+    say("assistant", "The crosswise yarn. "),
+)
 CALL = say("assistant", "", tool_calls=[call(1, "loom", ARGUMENTS)])
 PARTS = [{"type": "text", "text": " Look: "}, {"type": "image"}, {"type": "text", "text": "it's red"}]
 THOUGHT = say("assistant", "<think>\nHm.\n</think>\n\nYarn.")
@@ -90,17 +115,30 @@ CONVERSATIONS: dict[str, Json] = {
     "call_answered": {"messages": [ASK, CALL, result(1, "é"), ANSWER, ASK], "tools": TOOLS},
     "call_with_null": {"messages": [ASK, {**CALL, "content": None}, result(1, {"rows": [1.0, None]})], "tools": TOOLS},
     "calls_as_text": {
-        "messages": [ASK, say("assistant", "Wait.", tool_calls=[call(1, "loom", '{"width": 2}'), call(2, "clock", "{}")]),
-                     result(1, "Done"), result(2, "Noon"), ANSWER],
+        "messages": [
+            ASK,
+            say("assistant", "Wait.", tool_calls=[call(1, "loom", '{"width": 2}'), call(2, "clock", "{}")]),
+            result(1, "Done"),
+            result(2, "Noon"),
+            ANSWER,
+        ],
         "tools": TOOLS,
     },
     "calls": {
-        "messages": [ASK, say("assistant", "Wait.", tool_calls=[call(1, "loom", ARGUMENTS), call(2, "clock", {})]),
-                     result(1, "Done"), result(2, "Noon")],
+        "messages": [
+            ASK,
+            say("assistant", "Wait.", tool_calls=[call(1, "loom", ARGUMENTS), call(2, "clock", {})]),
+            result(1, "Done"),
+            result(2, "Noon"),
+        ],
         "tools": TOOLS,
     },
     "builtin": {
-        "messages": [ASK, say("assistant", "", tool_calls=[call(1, "browser", {"query": "weft", "in": "books"})]), result(1, "Yarn")],
+        "messages": [
+            ASK,
+            say("assistant", "", tool_calls=[call(1, "browser", {"query": "weft", "in": "books"})]),
+            result(1, "Yarn"),
+        ],
         "variables": {"builtin_tools": ["browser", "code_interpreter", "python"]},
     },
 }
@@ -115,12 +153,19 @@ def snippet(source: str) -> Json:
 
 def digest(tokenizer: PreTrainedTokenizerFast, source: str, case: Json, prompt: bool) -> str:
     """Of the text less today's date, and then the byte spans of its generation tags."""
-    arguments = {"tools": case.get("tools"), "chat_template": source, "add_generation_prompt": prompt, **case.get("variables", {})}
+    arguments = {
+        "tools": case.get("tools"),
+        "chat_template": source,
+        "add_generation_prompt": prompt,
+        **case.get("variables", {}),
+    }
     try:
         text = tokenizer.apply_chat_template(case["messages"], tokenize=False, **arguments)
     except Exception:
         return "error"
-    _, [spans] = render_jinja_template([case["messages"]], return_assistant_tokens_mask=True, **arguments, **tokenizer.special_tokens_map)
+    _, [spans] = render_jinja_template(
+        [case["messages"]], return_assistant_tokens_mask=True, **arguments, **tokenizer.special_tokens_map
+    )
     ends = "".join(f" {len(text[:end].encode())}" for span in spans for end in span)
     return hashlib.sha256((re.sub(r"(?<=Current date: ).{10}", "", text) + ends).encode()).hexdigest()[:8]
 
@@ -133,10 +178,16 @@ def main() -> None:
 
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), bos_token="<s>", eos_token="</s>")
     digests = {
-        path.name: " ".join(digest(tokenizer, path.read_text(), case, prompt) for case in CONVERSATIONS.values() for prompt in (True, False))
+        path.name: " ".join(
+            digest(tokenizer, path.read_text(), case, prompt)
+            for case in CONVERSATIONS.values()
+            for prompt in (True, False)
+        )
         for path in sorted(PUBLISHED.glob("*.jinja"))
     }
-    (FOLDER / "published.json").write_text(f'{{"conversations": {json.dumps(CONVERSATIONS)},\n"digests": {json.dumps(digests, indent=0)}}}\n')
+    (FOLDER / "published.json").write_text(
+        f'{{"conversations": {json.dumps(CONVERSATIONS)},\n"digests": {json.dumps(digests, indent=0)}}}\n'
+    )
 
 
 if __name__ == "__main__":

@@ -71,7 +71,9 @@ def check_named(llama: Path, model: str, file: Path) -> None:
     run(BUILD / "weft", "export", model, file, "--format", "gguf", "weight_dtype=float32")
     for prompt in (PROMPT, "Gravity is", "def fibonacci(n):"):
         ours = run(BUILD / "weft", "decode", model, f"prompt={prompt}", "max_new_tokens=64", "dtype=float32")
-        theirs = run(llama / "llama-completion", "-m", file, "-p", prompt, "-n", 64, "--temp", 0, "-no-cnv", "-c", 256, *EXACT)
+        theirs = run(
+            llama / "llama-completion", "-m", file, "-p", prompt, "-n", 64, "--temp", 0, "-no-cnv", "-c", 256, *EXACT
+        )
         assert ours.strip() == theirs.replace("[end of text]", "").strip(), (ours, theirs)
     print(f"{model}: the same greedy text")
 
