@@ -39,6 +39,7 @@ constexpr int64_t kPanelsOfFewRows = std::max<int64_t>(4 / kPanelVectors, 1);
 // A task's rows stay in the L2 cache while the weights stream past, unless so few could not pay for reading those.
 constexpr int64_t kTaskBytes = 256 << 10;
 constexpr int64_t kLeastTaskRows = 48;
+constexpr int64_t kNearBytes = 1024;
 
 template <class T>
 HWY_INLINE auto As(VI words) {
@@ -249,31 +250,37 @@ struct Product {
     }
   }
 
-  // While the rows meet some panels, each tile of them prefetches its share of the next.
+  // A task's panels are cut into as many runs as a tile is wide, so that each is one stream through memory. One tile of
+  // rows prefetches a little ahead of itself. Of several, each prefetches its share of the next panel.
   void Multiply(const Launch& l, int64_t first_row, int64_t first_panel) const {
     static constexpr auto kTiles = Tiles<kPanels>(std::make_index_sequence<kMostRows>());
     static constexpr auto kWideTiles = Tiles<kPanelsOfFewRows>(std::make_index_sequence<kFewRows>());
     HWY_ALIGN float sums[kMostRows * std::max(kPanels, kPanelsOfFewRows) * kPanelColumns];
     const int64_t end_row = std::min(first_row + task_rows, rows);
+    const int64_t end_panel = std::min(first_panel + task_panels, panels);
+    const int64_t run = CeilDiv(end_panel - first_panel, width);
+    const int64_t tiles = CeilDiv(end_row - first_row, kMostRows);
     const int64_t panel_bytes = blocks * kWordRows * kRowBytes;
     const int64_t scale_bytes = blocks * kPanelColumns * 2;
-    PackedTile tile{.blocks = blocks, .scales_ahead = width * scale_bytes, .sums = sums};
-    tile.ahead_step = CeilDiv(kRowBytes, CeilDiv(end_row - first_row, kMostRows));
-    for (int64_t panel = first_panel; panel < std::min(first_panel + task_panels, panels); panel += width) {
+    PackedTile tile{.blocks = blocks, .ahead_step = CeilDiv(kRowBytes, tiles), .sums = sums};
+    tile.scales_ahead = tiles == 1 ? kNearBytes / 8 : scale_bytes;
+    for (int64_t step = 0; step < run; ++step) {
+      const auto panel = [&](int64_t p) { return std::min(first_panel + p * run + step, end_panel - 1); };
       for (int64_t p = 0; p < width; ++p) {
-        const int64_t own = std::min(panel + p, panels - 1);
-        tile.values[p] = l.in[1] + own * panel_bytes;
-        if (HasScales(kPacking)) tile.scales[p] = l.in[2] + own * scale_bytes;
+        tile.values[p] = l.in[1] + panel(p) * panel_bytes;
+        if (HasScales(kPacking)) tile.scales[p] = l.in[2] + panel(p) * scale_bytes;
       }
-      tile.ahead = width * panel_bytes;
+      tile.ahead = tiles == 1 ? kNearBytes : (step + 1 < run ? panel_bytes : 0);
       for (int64_t row = first_row; row < end_row; row += kMostRows) {
         const int64_t count = std::min(kMostRows, rows - row);
         tile.x = reinterpret_cast<const Block*>(l.workspace) + row * blocks;
         (rows <= kFewRows ? kWideTiles[count - 1] : kTiles[count - 1])(tile);
         tile.ahead += blocks * kWordRows * tile.ahead_step;
         for (int64_t i = 0; i < count; ++i) {
-          CopyElements(Elements(l.out[0], dtype) + ((row + i) * panels + panel) * kPanelColumns,
-                       sums + i * width * kPanelColumns, std::min(width, panels - panel) * kPanelColumns);
+          for (int64_t p = 0; p < width; ++p) {
+            CopyElements(Elements(l.out[0], dtype) + ((row + i) * panels + panel(p)) * kPanelColumns,
+                         sums + (i * width + p) * kPanelColumns, kPanelColumns);
+          }
         }
       }
     }
