@@ -63,7 +63,7 @@ TEST(Served, AMeshHoldsAPartOnEachDeviceAndGivesTheSameLogits) {
   int64_t excess = 0;
   for (const Buffer& weight : placed.weights()) excess += 2 * weight->Read().bytes();
   for (const auto& [name, weight] : weights) excess -= weight.bytes();
-  EXPECT_LT(excess, 1000);  // Only the norms may be whole.
+  EXPECT_LT(excess, 2000);  // Only the norms and gains may be whole.
   SKIP_WITHOUT_CPU_PLUGIN();
   EXPECT_TRUE(Close(ServedLogits(cut, weights, OpenCpuPlugin(2)), alone, 1e-5));
 }

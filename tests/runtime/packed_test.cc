@@ -54,6 +54,21 @@ TEST(Packed, HasTheSameBytesFromEitherLayoutOnEveryInstructionSet) {
   }
 }
 
+TEST(Packed, GainsKeepSmallWeightsThatMeetLargeInputs) {
+  const Array x = Normal({7, kDepth}, 1);
+  const Array w = Normal({kDepth, kColumns}, 2);
+  for (int64_t i = 0; i < x.count(); i += 5) x.Set(i, x.At(i) * 20);
+  for (int64_t i = 0; i < w.count(); ++i) w.Set(i, w.At(i) / (i / kColumns % 5 == 0 ? 20 : 1));
+  const Array exact = Compute({x, w}, [](const Tensors& t) { return Tensors{Einsum("mk,kn->mn", t[0], t[1])}; })[0];
+  EXPECT_FALSE(Close(Project(x, Pack(w, kInt4)), exact, 0.3));
+
+  const Arrays parts = Pack(w, kInt4, false, true);
+  const Array gained = Tabulate(kF32, x.shape(), [&](int64_t i) { return x.At(i) * parts[2].At(i % kDepth); });
+  EXPECT_TRUE(Close(Project(gained, {parts[0], parts[1]}), exact, 0.1));
+  ForEachInstructionSet(
+      [&] { EXPECT_TRUE(std::ranges::equal(Pack(Transposed(w), kInt4, true, true), parts, SameBits)); });
+}
+
 TEST(Packed, ARowHasTheSameBitsInAnyCompanyOnAnyThreads) {
   const Array x = Normal({301, kDepth}, 1);
   for (const Packing packing : kPackings) {

@@ -13,7 +13,7 @@
 namespace weft {
 namespace {
 
-constexpr const char* kValuesSuffix = "/packed";
+constexpr std::array kSuffixes{"/packed", "/packed_scales", "/packed_gains"};
 
 // The plain weights stay in the graph as it is traced, as keys to what stands for them, until nothing reads them.
 class PackedReader {
@@ -30,7 +30,8 @@ class PackedReader {
       const Packed& packed = packed_.at(*plain);
       if (const auto* einsum = node.As<EinsumOp>()) return {Project(*einsum, inputs[0], packed, node.types[0])};
       if (node.As<TakeOp>() != nullptr && packed.matrix.transposed) {
-        return {Cast(TakeColumns(packed.parts, inputs[1], packed.matrix.depth), node.types[0].dtype)};
+        return {
+            Cast(packed.Gained(TakeColumns(packed.numbers(), inputs[1], packed.matrix.depth)), node.types[0].dtype)};
       }
       if (const auto* op = node.As<ElementwiseOp>(); op != nullptr && op->math == Math::kCast) {
         const Tensor cast = Rebuild(node, inputs)[0];
@@ -46,6 +47,10 @@ class PackedReader {
 
  private:
   struct Packed {
+    bool has_gains() const { return parts.size() == 3; }
+    Tensors numbers() const { return {parts.begin(), parts.end() - (has_gains() ? 1 : 0)}; }
+    Tensor Gained(const Tensor& x) const { return has_gains() ? x * Cast(parts.back(), x.dtype()) : x; }
+
     WeightMatrix matrix;
     Tensors parts;
   };
@@ -55,7 +60,8 @@ class PackedReader {
     Require(einsum.left.starts_with("bt") && x.count() == x.size(0) * x.size(1) * matrix.depth &&
                 result.count() == x.size(0) * x.size(1) * matrix.columns,
             "{} is in no plain product, and cannot be packed", matrix.name);
-    const Tensor y = PackedProduct(Reshape(x, {x.size(0), x.size(1), matrix.depth}), packed.parts, matrix.columns);
+    const Tensor rows = packed.Gained(Reshape(x, {x.size(0), x.size(1), matrix.depth}));
+    const Tensor y = PackedProduct(rows, packed.numbers(), matrix.columns);
     return Reshape(y, result.shape).WithAxes(einsum.axes);
   }
 
@@ -102,11 +108,13 @@ WeightMatrix::WeightMatrix(const Weight& weight) : name(weight.name), transposed
 }
 
 Weights WeightMatrix::Packed(Packing packing) const {
+  Types types = PackedTypes(packing, depth, columns);
+  for (Type& type : types) type.axes = axes;
+  if (packing == Packing::kInt4) types.push_back({kBF16, {depth}, {axes[1]}});
   Weights parts;
-  for (Type type : PackedTypes(packing, depth, columns)) {
-    type.axes = axes;
-    parts.push_back({name + kValuesSuffix + (parts.empty() ? "" : "_scales"),
-                     Parameter(layers > 0 ? Stacked(type, layers) : type, name), Initializer::Constant(0)});
+  for (const Type& type : types) {
+    parts.push_back({name + kSuffixes[parts.size()], Parameter(layers > 0 ? Stacked(type, layers) : type, name),
+                     Initializer::Constant(0)});
   }
   return parts;
 }
@@ -114,7 +122,7 @@ Weights WeightMatrix::Packed(Packing packing) const {
 Tensors UsePacked(const NamedArrays& weights, Variables& variables, const Tensors& results) {
   PackedReader reader;
   for (const Weight& weight : std::exchange(variables.weights, {})) {
-    const auto values = weights.find(weight.name + kValuesSuffix);
+    const auto values = weights.find(weight.name + kSuffixes[0]);
     if (values == weights.end()) {
       variables.weights.push_back(weight);
       continue;

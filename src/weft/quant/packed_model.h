@@ -10,7 +10,7 @@ namespace weft {
 struct WeightMatrix {
   explicit WeightMatrix(const Weight& weight);
 
-  // The parameters that stand for it: `name`/packed, and for integers `name`/packed_scales.
+  // The parameters that stand for it: the values, for integers the scales, and for int4 a gain for each depth.
   Weights Packed(Packing packing) const;
 
   std::string name;

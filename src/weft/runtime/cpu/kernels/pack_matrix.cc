@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
+#include <numeric>
+#include <vector>
 
 #include "weft/runtime/cpu/kernel.h"
 
@@ -21,6 +24,7 @@ using enum Packing;
 using Block = V[kBlockDepth];
 
 constexpr int64_t kTaskPanels = 8;
+constexpr float kLeastGain = 1.0F / 64;
 
 void ReadBlock(const PlainMatrix& from, int64_t first, int64_t column, Block& block) {
   const auto read = [&](int64_t row, int64_t rows, int64_t at, int64_t width) HWY_ATTR {
@@ -43,8 +47,7 @@ HWY_INLINE V Nearest(V x, float half_range) {
 }
 
 // Tries ranges around the one that puts the largest magnitude at -8, fits a scale to each by least squares, and keeps
-// the one that leaves the least error. Errors count by the square of their weight: on SmolLM2-135M, counting them alike
-// costs 4% more perplexity.
+// the one that leaves the least error. Errors count by the square of their weight, since large weights matter most.
 V SearchScale(const Block& block, V extreme) {
   V best = extreme * Splat(-1.0F / 8);
   V best_gain = Splat(0);
@@ -108,20 +111,61 @@ bool PackBlock(Block& block, Packing packing, std::span<const Array> into, int64
   return SumLanes(poison) == 0;
 }
 
+// Calls body(block, its number, its first column) for all of the matrix. A column's blocks come in order.
+template <class Body>
+void ForBlocks(const PlainMatrix& from, ThreadPool& pool, const Body& body) {
+  pool.ForRanges(CeilDiv(from.columns, kPanelColumns), kTaskPanels, [&](int64_t begin, int64_t end, int) HWY_ATTR {
+    for (int64_t b = 0; b < CeilDiv(from.depth, kBlockDepth); ++b) {
+      for (int64_t column = begin * kPanelColumns; column < end * kPanelColumns; column += kLanes) {
+        Block block;
+        ReadBlock(from, b * kBlockDepth, column, block);
+        body(block, b, column);
+      }
+    }
+  });
+}
+
+// Each depth's root mean square, once every column's is 1.
+void FitGains(const PlainMatrix& from, Elements gains, ThreadPool& pool) {
+  std::vector<float> norms(RoundUp(from.columns, kPanelColumns));
+  ForBlocks(from, pool, [&](Block& block, int64_t, int64_t column) HWY_ATTR {
+    V sum = Read(&norms[column]);
+    for (const V& x : block) sum += x * x;
+    Write(sum, &norms[column]);
+  });
+  const float to_mean = static_cast<float>(from.depth) / static_cast<float>(from.columns);
+  pool.ForRanges(from.depth, kBlockDepth, [&](int64_t begin, int64_t end, int) HWY_ATTR {
+    float sums[kBlockDepth][kPanelColumns]{};  // As wide on every CPU, so that the order of sums is the same.
+    for (int64_t column = 0; column < from.columns; column += kLanes) {
+      Block block;
+      ReadBlock(from, begin, column, block);
+      const V inverse = Inverse(Read(&norms[column]));
+      for (int64_t k = 0; k < kBlockDepth; ++k) {
+        float* sum = &sums[k][column % kPanelColumns];
+        Write(Read(sum) + block[k] * block[k] * inverse, sum);
+      }
+    }
+    for (int64_t k = 0; k < end - begin; ++k) {
+      gains.Set(begin + k,
+                std::max(std::sqrt(to_mean * std::accumulate(sums[k], std::end(sums[k]), 0.0F)), kLeastGain));
+    }
+  });
+}
+
 }  // namespace
 
 bool PackMatrix(const PlainMatrix& from, Packing packing, std::span<const Array> into, ThreadPool& pool) {
   const int64_t blocks = CeilDiv(from.depth, kBlockDepth);
+  std::vector<float> factors(blocks * kBlockDepth, 1);
+  if (into.size() == 3) {
+    const Elements gains(into[2].data(), into[2].dtype());
+    FitGains(from, gains, pool);
+    for (int64_t k = 0; k < from.depth; ++k) factors[k] = 1 / gains.Get(k);
+  }
   std::atomic<bool> finite = true;
-  pool.ForRanges(CeilDiv(from.columns, kPanelColumns), kTaskPanels, [&](int64_t begin, int64_t end, int) HWY_ATTR {
-    for (int64_t b = 0; b < blocks; ++b) {
-      for (int64_t column = begin * kPanelColumns; column < end * kPanelColumns; column += kLanes) {
-        Block block;
-        ReadBlock(from, b * kBlockDepth, column, block);
-        if (!PackBlock(block, packing, into, column / kPanelColumns * blocks + b, column % kPanelColumns))
-          finite = false;
-      }
-    }
+  ForBlocks(from, pool, [&](Block& block, int64_t b, int64_t column) HWY_ATTR {
+    for (int64_t k = 0; k < kBlockDepth; ++k) block[k] *= Splat(factors[b * kBlockDepth + k]);
+    if (!PackBlock(block, packing, into, column / kPanelColumns * blocks + b, column % kPanelColumns)) finite = false;
   });
   return finite;
 }
