@@ -100,7 +100,7 @@ def llama_perplexity(files: Files, kind: str, args: argparse.Namespace) -> float
 
 def perplexity_rows(files: Files, args: argparse.Namespace) -> list[Row]:
     ours = {dtype: weft_perplexity(files, dtype, args) for dtype in TYPES}
-    theirs = {dtype: llama_perplexity(files, kinds[0], args) for dtype, kinds in TYPES.items()}
+    theirs = {dtype: llama_perplexity(files, kinds[-1], args) for dtype, kinds in TYPES.items()}
 
     def cell(side: dict[str, float], dtype: str) -> str:
         return f"{side[dtype]:.3f} ({side[dtype] / side['bfloat16'] - 1:+.2%})"
@@ -121,7 +121,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="times each side runs (default: 3)")
     parser.add_argument("--llama", nargs="+", type=Path, metavar="BIN", help="the fastest of these builds counts")
     parser.add_argument("--perplexity", type=Path, metavar="TEXT", help="score SmolLM2 on this, and time nothing")
-    parser.add_argument("--windows", type=int, default=24, help=f"of {WINDOW} tokens to score (default: 24)")
+    parser.add_argument("--windows", type=int, default=16, help=f"of {WINDOW} tokens to score (default: 16)")
     parser.add_argument("--files", type=Path, default=ROOT / "build/bench-serve", help="keeps the models: 13 GB")
     parser.add_argument("--bin", type=Path, default=ROOT / "build/bin", help="where Weft's programs are")
     args = parser.parse_args()

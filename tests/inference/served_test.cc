@@ -41,13 +41,28 @@ TEST(Served, EveryFamilyKeepsItsLogitsToThePrecisionOfItsWeights) {
     const InMemory model(changes);
     SCOPED_TRACE(testing::PrintToString(changes));
     const Array exact = ServedLogits(model.config(), model.weights());
-    for (const auto& [dtype, error] : {std::pair("''", 1e-5), {"bfloat16", 0.02}, {"int8", 0.06}, {"int4", 0.5}}) {
+    for (const auto& [dtype, error] : {std::pair("''", 1e-5), {"bfloat16", 0.02}, {"int8", 0.06}}) {
       const NamedArrays weights = Serve(model, {{"serve_weight_dtype", dtype}});
       for (const auto& [name, weight] : weights) EXPECT_FALSE(name.ends_with("/kernel")) << name;
       EXPECT_EQ(weights.contains("token_embedder/embedding"), !model.config().logits_via_embedding);
       EXPECT_TRUE(Close(ServedLogits(model.config(), weights), exact, error)) << dtype;
     }
   }
+}
+
+// Deep random models make too much of int4's rounding to show a fault.
+TEST(Served, Int4UndoesItsGainsInProjectionsAndATiedTable) {
+  const InMemory model({"base_num_decoder_layers=1", "logits_via_embedding=true"});
+  for (const auto& [name, stride] : {std::pair("token_embedder/embedding", 1), {"decoder/layers/mlp/wo/kernel", 24}}) {
+    const Array& weight = model.weights().at(name);
+    for (int64_t i = 0; i < weight.count(); ++i) weight.Set(i, weight.At(i) * (i / stride % 4 == 0 ? 2 : 0.1));
+  }
+  NamedArrays weights = Serve(model, {{"serve_weight_dtype", "int4"}, {"serve_embedding_dtype", "int4"}});
+  const Array exact = ServedLogits(model.config(), model.weights());
+  EXPECT_TRUE(Close(ServedLogits(model.config(), weights), exact, 0.25));
+  Array& gains = weights.at("token_embedder/embedding/packed_gains");
+  gains = Tabulate(kBF16, gains.shape(), [](int64_t) { return 1; });
+  EXPECT_FALSE(Close(ServedLogits(model.config(), weights), exact, 0.25));
 }
 
 TEST(Served, AMeshHoldsAPartOnEachDeviceAndGivesTheSameLogits) {
