@@ -12,6 +12,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hardware import ROOT
 from report import Row, describe_cpu, table
@@ -35,7 +36,7 @@ MODELS = {"smol135m": Sizes(512, 64, 32), "random1b": Sizes(128, 8, 8)}
 def time_weft(files: Files, model: Path, sizes: Sizes) -> list[float]:
     """Tokens a second in each of STAGES."""
 
-    def bench(stage: str, length: int, iterations: int) -> dict[str, list[dict[str, float]]]:
+    def bench(stage: str, length: int, iterations: int) -> Any:
         keys = {"stages": stage, "prefill_lengths": length, "loop_iters": iterations, "batch_sizes": f"1,{STREAMS}"}
         settings = [f"inference_microbenchmark_{key}={value}" for key, value in keys.items()]
         return json.loads(run(files.weft, "bench", "inference", model, "--json", *settings).stdout)
@@ -49,7 +50,7 @@ def time_llama(programs: Path, model: Path, sizes: Sizes) -> list[float]:
     def bench(length: int, steps: int, streams: str) -> list[dict[str, float]]:
         threads = len(os.sched_getaffinity(0))
         options = ["-npp", length, "-ntg", steps, "-npl", streams, "-c", 4096, "-t", threads, "-tb", threads]
-        done = run(programs / "llama-batched-bench", "-m", model, *options, "--output-format", "jsonl")
+        done = run(programs / "llama-batched-bench", "-m", model, *map(str, options), "--output-format", "jsonl")
         return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
 
     prefill = bench(sizes.prefill, 1, "1,1")  # The first warms up, as Weft's does.
@@ -94,7 +95,7 @@ def llama_perplexity(files: Files, kind: str, args: argparse.Namespace) -> float
     text = files.folder / "text.txt"
     text.write_text(args.perplexity.read_text())  # With the line ends that Weft was given.
     options = ["-c", WINDOW, "--chunks", args.windows, "--override-kv", "tokenizer.ggml.add_bos_token=bool:true"]
-    done = run(files.llama / "llama-perplexity", "-m", files.gguf("smol135m", kind), "-f", text, *options)
+    done = run(files.llama / "llama-perplexity", "-m", files.gguf("smol135m", kind), "-f", text, *map(str, options))
     return float(re.findall(r"Final estimate: PPL = ([\d.]+)", done.stdout + done.stderr)[0])
 
 
