@@ -48,11 +48,12 @@ TEST(Jinja, NamesTheLineAndWhatItLacks) {
   for (const char* source :
        {"{{ 2 ** 64 }}", "{{ '%5s' % 1 }}", "{{ '{:>5}'.format(1) }}", "{{ 0x1f }}", "{{ {}.keys() }}",
         "{% for x in [] recursive %}{% endfor %}", "{% macro m() %}{{ varargs }}{% endmacro %}{{ m() }}",
-        "{% set n = namespace() %}{% for x in [1] %}{% set n.l = loop %}{% endfor %}{{ n.l.last }}",
-        "{% set n = namespace() %}{% for x in [1] %}{% macro m() %}{% endmacro %}{% set n.m = m %}{% endfor %}{{ n.m() "
-        "}}"}) {
+        "{% set n = namespace() %}{% for x in [1] %}{% set n.l = loop %}{% endfor %}{{ n.l.last }}"}) {
     EXPECT_THAT(FaultOf(source), HasSubstr("supported")) << source;
   }
+  EXPECT_THAT(FaultOf("{% set n = namespace() %}{% for x in [1] %}{% macro m() %}{% endmacro %}{% set n.m = m %}"
+                      "{% endfor %}{{ n.m() }}"),
+              HasSubstr("outside the block that defines it"));
 }
 
 TEST(Jinja, GivesTheSpansOfGenerationTagsOnlyIfAllAreKnown) {

@@ -86,7 +86,9 @@ std::string FormatPercent(const Value& format, const Value& values) {
   Iterator rest(values.is(kTuple) ? values : Value(List{values}));
   std::string out;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '%' || text[++at] == '%') {
+    const bool is_field = text[at] == '%';
+    if (is_field) ++at;
+    if (!is_field || text[at] == '%') {
       out += text[at];
       continue;
     }

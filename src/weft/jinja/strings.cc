@@ -43,7 +43,7 @@ bool IsCased(char32_t character) {
 }
 
 // Whether the first character of the range, besides accents and the marks within words, has a case.
-bool StartsCased(auto begin, auto end) {
+bool StartsCased(const auto& begin, const auto& end) {
   const auto first = std::find_if_not(begin, end, [](char32_t character) {
     const utf8proc_category_t category = utf8proc_category(character);
     return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_ME || category == UTF8PROC_CATEGORY_CF ||
@@ -65,7 +65,7 @@ void AppendInCase(std::u32string_view text, size_t at, Case wanted, std::u32stri
                !StartsCased(text.begin() + at + 1, text.end())) {
       out += kFinalSigma;
     } else {
-      out += utf8proc_tolower(character);
+      out.push_back(utf8proc_tolower(character));
     }
     return;
   }
@@ -73,11 +73,11 @@ void AppendInCase(std::u32string_view text, size_t at, Case wanted, std::u32stri
   std::array<int32_t, 4> folded{};
   const auto count = utf8proc_decompose_char(character, folded.data(), folded.size(), UTF8PROC_CASEFOLD, nullptr);
   if (count == 1 || character == kDottedI || character == kCapitalSharpS) {
-    out += wanted == Case::kUpper ? utf8proc_toupper(character) : utf8proc_totitle(character);
+    out.push_back(wanted == Case::kUpper ? utf8proc_toupper(character) : utf8proc_totitle(character));
     return;
   }
   Require(wanted == Case::kUpper, "capitalizing U+{:04X} is not supported", static_cast<uint32_t>(character));
-  for (int i = 0; i < count; ++i) out += utf8proc_toupper(folded[i]);
+  for (int i = 0; i < count; ++i) out.push_back(utf8proc_toupper(folded[i]));
 }
 
 std::string ChangeCase(std::string_view text, Case (*wanted)(std::u32string_view before)) {

@@ -73,9 +73,10 @@ void ExportGguf(Config config, const Pretrained& model, const Path& file) {
            return placement.paired_head > 0 ? PairNeighbours(array, placement.paired_head) : array;
          }});
   }
-  if (const std::vector<float> divisors = gguf::FrequencyDivisors(theirs); !divisors.empty()) {
-    const Array array = Array::Floats({std::ssize(divisors)}, divisors);
-    tensors.push_back({"rope_freqs.weight", array.shape(), &FindEncoding("float32"), [array](DType) { return array; }});
+  const std::vector<float> divisors = gguf::FrequencyDivisors(theirs);
+  if (const Shape shape{std::ssize(divisors)}; !divisors.empty()) {
+    tensors.push_back({"rope_freqs.weight", shape, &FindEncoding("float32"),
+                       [&divisors, shape](DType) { return Array::Floats(shape, divisors); }});
   }
   weights = LoadAsStored(config, model);
   gguf::WriteFile(file, fields, tensors);
