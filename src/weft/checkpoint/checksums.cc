@@ -16,7 +16,7 @@ uint32_t Crc(uint32_t before, std::span<const std::byte> bytes) {
   return crc32c::Extend(before, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
 }
 
-const Path& RequireSize(const Path& path, const std::optional<Checksums>& expected) {
+Path RequireSize(const Path& path, const std::optional<Checksums>& expected) {
   if (!expected) return path;
   const FileInfo found = Inspect(path);
   Require<Damaged>(found.is_file(), "{} is missing", path.string());

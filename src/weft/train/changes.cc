@@ -50,9 +50,9 @@ std::set<std::string_view> KeysThatMayChange() {
 }  // namespace
 
 bool Change::KeepsTheJob() const {
-  static const std::set<std::string_view> kMayChange = KeysThatMayChange();
+  static const std::set<std::string_view> may_change = KeysThatMayChange();
   if (key == "dataset_type" && (before + now).find("synthetic") != std::string::npos) return false;
-  return kMayChange.contains(key);
+  return may_change.contains(key);
 }
 
 bool Change::RearrangesData() const { return !KeepsTheJob() && std::ranges::count(KeysOfGroup("Data"), key) > 0; }
