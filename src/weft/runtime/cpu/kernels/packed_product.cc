@@ -17,6 +17,7 @@
 #include "weft/runtime/cpu/kernels/tile-inl.h"
 
 // A loop that is unrolled, so that the arrays that it indexes stay in registers.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is declared.
 #define WEFT_EACH(index, count) HWY_UNROLL(32) for (int index = 0; index < (count); ++index)
 
 HWY_BEFORE_NAMESPACE();
