@@ -33,7 +33,7 @@ sanitize:
 
 thread:
 	@scripts/with-env scripts/build thread weft
-	@python3 tests/clients/soak.py --program build-thread/bin/weft $(ARGS)
+	@python3 tests/clients/soak.py --sanitized --program build-thread/bin/weft $(ARGS)
 
 soak: build
 	@python3 tests/clients/soak.py $(ARGS)

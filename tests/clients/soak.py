@@ -160,6 +160,7 @@ def main() -> None:
     parser.add_argument("--pause", type=float, default=1, help="seconds between the waves in which the clients come")
     parser.add_argument("--threads", type=int, default=2, help="that the model computes on")
     parser.add_argument("--program", type=Path, default=PROGRAM)
+    parser.add_argument("--sanitized", action="store_true", help="lets memory grow, as a sanitizer's own records do")
     options = parser.parse_args()
     model = [TINY, *MODEL, f"threads={options.threads}"]
 
@@ -205,7 +206,7 @@ def main() -> None:
     assert seen["whole"] and seen["streamed"], "nothing was answered"
     assert seen["429"], "the queue was never full"
     # In a short run the server is still meeting new sizes of step.
-    assert options.seconds < 300 or quarters[3] < 1.05 * quarters[1], "memory grows"
+    assert options.sanitized or options.seconds < 300 or quarters[3] < 1.05 * quarters[1], "memory grows"
 
 
 if __name__ == "__main__":

@@ -39,18 +39,18 @@ std::vector<std::string> Seeds() {
 }
 
 void Fuzz(std::string_view input) {
-  static const ScriptedEngine kEngine(
+  static const ScriptedEngine engine(
       Tokenizer::Parse(ReadFixture("eval/tiny/tokenizer.json"), ReadFixture("eval/tiny/tokenizer_config.json")));
-  static const OrderReader kReader(
+  static const OrderReader reader(
       LoadConfig(
           "serve",
           Strings{"served_model_name=m", "max_queued_requests=4",
                   "chat_template={% if tools %}T{% endif %}{% for m in messages %}{{ m.content }}.{% endfor %}"}),
-      kEngine);
+      engine);
   const std::string_view body = input.substr(0, input.rfind('\n'));
   std::optional<Order> order;
   try {
-    order = body.find("messages") == body.npos ? kReader.ReadCompletion(body) : kReader.ReadChat(body);
+    order = body.find("messages") == body.npos ? reader.ReadCompletion(body) : reader.ReadChat(body);
   } catch (const ApiError& error) {
     Check(error.status / 100 == 4 && nlohmann::json::accept(ErrorBody(error)),
           "a refusal is a client's error, as JSON");
@@ -58,7 +58,7 @@ void Fuzz(std::string_view input) {
   } catch (const Error&) {
     Check(false, "a bad request never becomes a 500");
   }
-  Serve(std::move(*order), kEngine.tokenizer(), input);
+  Serve(std::move(*order), engine.tokenizer(), input);
 }
 
 }  // namespace weft
