@@ -49,6 +49,12 @@ TEST_F(Presets, EqualMaxTextsFilesHoweverThoseAreUsed) {
     if (!exists(file)) continue;
     const std::string key = fmt::format("model_name={}", name);
     auto preset = Load({key}).Values();
+    if (name == "gpt3-175b") {  // Its file also names data in a cloud, which a preset must not reach for unasked.
+      EXPECT_EQ(preset.at("dataset_path"), Config().Values().at("dataset_path"));
+      preset = Load({key, "dataset_path=gs://mlperf-llm-public2", "dataset_name=c4/en:3.0.4",
+                     "eval_dataset_name=c4/en:3.0.5"})
+                   .Values();
+    }
     EXPECT_EQ(Load({configs / "base.yml", key}).Values(), preset) << name;
     preset["model_name"] = Config().Values().at("model_name");
     EXPECT_EQ(Load({file}).Values(), preset) << name;
