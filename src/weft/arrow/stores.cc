@@ -48,7 +48,8 @@ class Place {
     arrow::fs::FileSelector selector;
     selector.base_dir = key_;
     selector.allow_not_found = true;
-    // Arrow lists a folder of GCS only if some object stands for it, so there the folders are found from what is in them.
+    // Arrow lists a folder of GCS only if some object stands for it, so there the folders are found from what is in
+    // them.
     selector.recursive = scheme_ == "gs://";
     std::map<std::string, FileInfo> entries;
     for (const auto& entry : Take("list", client_->GetFileInfo(selector))) {
