@@ -136,6 +136,8 @@ def record_models(names: list[str]) -> None:
         update("models.json", name, {"keys": " ".join(keys), "loss": record_model(way, keys, FIXTURES / name)})
         for unread in (FIXTURES / name).rglob("_sharding"):  # It is the largest file, and only says where arrays were.
             unread.unlink()
+        for mark in (FIXTURES / name).rglob("commit_success.txt"):  # Its text is only the path that it was saved to.
+            mark.write_text("")
 
 
 def record_exports(weft: str, names: list[str]) -> None:
