@@ -7,20 +7,14 @@
 #include <map>
 #include <mutex>
 
+#include "weft/base/environment.h"
+
 namespace weft {
 namespace {
 
 using Client = std::shared_ptr<arrow::fs::FileSystem>;
 
 constexpr double kPatienceSeconds = 60;
-
-// The first of these variables that is set.
-std::string Setting(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
-  }
-  return "";
-}
 
 void SetEndpoint(auto& options, const std::string& url) {
   const size_t scheme = url.find("://");
@@ -32,14 +26,14 @@ arrow::Result<Client> S3(const std::string& bucket, const std::string& endpoint)
   ARROW_RETURN_NOT_OK(arrow::fs::EnsureS3Initialized());
   auto options = arrow::fs::S3Options::Defaults();
   SetEndpoint(options, endpoint);
-  options.region = Setting({"AWS_REGION", "AWS_DEFAULT_REGION"});
+  options.region = Variable({"AWS_REGION", "AWS_DEFAULT_REGION"});
   if (options.region.empty() && endpoint.empty()) {
     ARROW_ASSIGN_OR_RAISE(options.region, arrow::fs::ResolveS3BucketRegion(bucket));
   }
   options.connect_timeout = 10;
   options.request_timeout = kPatienceSeconds;
   options.allow_delayed_open = true;  // A small object is then one request.
-  const int64_t attempts = std::strtol(Setting({"AWS_MAX_ATTEMPTS"}).c_str(), nullptr, 10);
+  const int64_t attempts = std::strtol(Variable({"AWS_MAX_ATTEMPTS"}).c_str(), nullptr, 10);
   options.retry_strategy = arrow::fs::S3RetryStrategy::GetAwsStandardRetryStrategy(attempts > 0 ? attempts : 6);
   ARROW_ASSIGN_OR_RAISE(Client client, arrow::fs::S3FileSystem::Make(options));
   // After the first client, so that it runs before the destructors of what that set up.
@@ -62,7 +56,7 @@ arrow::Result<Client> ClientFor(const std::string& scheme, const std::string& bu
   static auto* const clients = new std::map<std::string, Client>;  // Files that are static may outlast a static map.
   const bool s3 = scheme == "s3://";
   const std::string endpoint =
-      s3 ? Setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}) : Setting({"STORAGE_EMULATOR_HOST"});
+      s3 ? Variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}) : Variable({"STORAGE_EMULATOR_HOST"});
   const std::scoped_lock lock(mutex);
   Client& client = (*clients)[scheme + bucket + " at " + endpoint];
   if (!client) {

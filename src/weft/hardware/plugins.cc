@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/cluster/cluster.h"
 
@@ -11,11 +12,6 @@ namespace weft {
 namespace {
 
 constexpr float kGpuMemoryFraction = 0.9F;  // The rest is for NCCL and the driver.
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 bool Exists(const Path& path) {
   std::error_code ignored;
@@ -97,7 +93,7 @@ pjrt::Options OptionsOf(const Config& config, std::string_view platform) {
   Require(!config.pjrt_plugin.empty() || Exists(options.plugin),
           "there is no plugin at {}. `make {}` installs it, or set pjrt_plugin", options.plugin.string(), platform);
   if (config.jax_cache_dir.starts_with("~/")) {
-    const Path home = Variable("HOME");
+    const Path home = Variable({"HOME"});
     options.cache = home.empty() ? home : home / config.jax_cache_dir.substr(2);
   }
   return options;
@@ -109,7 +105,7 @@ std::vector<int64_t> OwnGpus(int64_t wanted, bool alone) {
   const int64_t sharing = alone ? 1 : cluster::SizeOnMachine();
   const int64_t each = wanted > 0 ? wanted : std::max<int64_t>(visible / sharing, 1);
   const bool split = sharing > 1 && each * sharing <= visible;
-  Require(split || sharing == 1 || !Variable("CUDA_VISIBLE_DEVICES").empty(),
+  Require(split || sharing == 1 || !Variable({"CUDA_VISIBLE_DEVICES"}).empty(),
           "{} processes with {} GPUs each do not fit on this machine's {}. Start fewer, or lower devices", sharing,
           each, visible);
   std::vector<int64_t> own;
@@ -119,7 +115,7 @@ std::vector<int64_t> OwnGpus(int64_t wanted, bool alone) {
 
 float GpuMemoryFraction() {
   for (const char* name : {"XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"}) {
-    const std::string text = Variable(name);
+    const std::string text = Variable({name});
     if (text.empty()) continue;
     char* end = nullptr;
     const float fraction = std::strtof(text.c_str(), &end);
@@ -166,10 +162,9 @@ bool IsPresent(std::string_view platform, const Path& root) {
 
 // As in scripts/install-plugin.
 Path PluginPath(std::string_view platform) {
-  Path folder = Variable("WEFT_PLUGINS");
+  Path folder = Variable({"WEFT_PLUGINS"});
   if (folder.empty()) {
-    const Path cache = Variable("XDG_CACHE_HOME");
-    folder = (cache.empty() ? Path(Variable("HOME")) / ".cache" : cache) / "weft/plugins";
+    folder = UserCache() / "plugins";
   }
   return folder / (platform == "tpu" ? "tpu/libtpu/libtpu.so" : "gpu/jax_plugins/xla_cuda13/xla_cuda_plugin.so");
 }

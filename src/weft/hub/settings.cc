@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "weft/base/environment.h"
 #include "weft/base/error.h"
 
 namespace weft {
@@ -16,15 +17,6 @@ namespace {
 
 constexpr int64_t kMostTokenBytes = 1 << 16;
 constexpr double kLongestTimeout = 30'000;  // Seconds. Some of libcurl's limits have 16 bits.
-
-// The first of the variables that is set and not empty.
-std::string Variable(std::initializer_list<const char*> names, std::string fallback = "") {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return fallback;
-}
 
 Path PathVariable(std::initializer_list<const char*> names, const Path& fallback) {
   std::string path = Variable(names, fallback.string());

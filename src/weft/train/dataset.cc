@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/cluster/agree.h"
 #include "weft/data/packed_rows.h"
@@ -19,10 +20,7 @@ namespace {
 Path CacheFolder(const Config& config) {
   if (!config.data_cache_dir.empty()) return config.data_cache_dir;
   if (!IsUrl(config.base_output_directory)) return Path(config.base_output_directory) / ".tokens";
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  return (cache != nullptr && *cache != '\0' ? Path(cache) : Path(home != nullptr ? home : "") / ".cache") /
-         "weft/tokens";
+  return UserCache() / "tokens";
 }
 
 template <class T>
