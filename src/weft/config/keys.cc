@@ -206,7 +206,7 @@ std::span<const Key> Keys() {
 std::vector<std::string_view> KeysOfGroup(std::string_view group) {
   std::vector<std::string_view> names;
   for (const Key& key : Keys()) {
-    if (key.group == group) names.push_back(key.name);
+    if (key.group.substr(0, key.group.find(':')) == group || key.group == group) names.push_back(key.name);
   }
   return names;
 }

@@ -61,6 +61,6 @@ struct Key {
 
 std::span<const Key> Keys();
 const Key* FindKey(std::string_view name);
-std::vector<std::string_view> KeysOfGroup(std::string_view group);
+std::vector<std::string_view> KeysOfGroup(std::string_view group);  // "Model" includes "Model: Experts".
 
 }  // namespace weft
