@@ -103,8 +103,6 @@ class Loader {
       if (other == nullptr) Fail("unknown key {}{}", Yaml::Scalar(name).Show(), SuggestKey(name));
       const Yaml value = Resolve(name);
       other->Check(value);
-      // At its default of 1 it passes, and the user would take that for the size of a batch.
-      if (name == "batch_size") findings_.notes.push_back(fmt::format("batch_size has no effect: {}", other->why));
       if (!SameMeaning(value, ParseValue(other->default_value))) without_effect_[other->why].push_back(name);
     });
     if (!applied) faulty_.insert(name);

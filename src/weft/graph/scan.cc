@@ -60,6 +60,12 @@ Tensor ScanBuilder::Carry(const Tensor& initial) {
   return carries_.emplace_back(Parameter(initial.type(), initial.node().layer));
 }
 
+Tensor ScanBuilder::EndAfter(const Tensor& steps) {
+  Require(carries_.empty() && steps.type().Matches({kI32}), "a scan cannot end after {}", steps);
+  op_.ends_early = true;
+  return Carry(steps);
+}
+
 Tensor ScanBuilder::Slice(const Tensor& stack) {
   Require(stack.size(0) == op_.length, "a scan of {} steps cannot slice {}", op_.length, stack);
   stacks_.push_back(stack);

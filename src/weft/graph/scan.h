@@ -27,6 +27,7 @@ struct ScanOp final : Op {
   Function body;
   int64_t length = 0;
   bool reverse = false;
+  bool ends_early = false;  // The first carry is a count of steps, after which a back end may stop.
   Remat remat;
   int carries = 0;
   int stacks = 0;
@@ -41,6 +42,10 @@ class ScanBuilder {
 
   Tensor Carry(const Tensor& initial);
   Tensor Slice(const Tensor& stack);
+
+  // A promise that only the first `steps` (an int32 scalar) change the carries. It takes the first carry, which the
+  // body hands on as it is. Such a scan stacks no results and has no gradient.
+  Tensor EndAfter(const Tensor& steps);
 
   // Returns the last value of each carry, then each of `results` stacked.
   Tensors Finish(const Tensors& next_carries, const Tensors& results = {}) const;

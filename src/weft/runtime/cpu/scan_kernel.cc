@@ -15,7 +15,9 @@ Kernel ScanKernel(const Node& node, int threads) {
 
   const auto run = [&node, &op, body, donations](const Launch& l) {
     for (const auto& [output, input] : donations) Copy(l.out[output], l.in[input], node.types[output].bytes(), l.pool);
-    for (int64_t step = 0; step < op.length; ++step) {
+    const int64_t steps =
+        op.ends_early ? std::min<int64_t>(*reinterpret_cast<const int32_t*>(l.out[0]), op.length) : op.length;
+    for (int64_t step = 0; step < steps; ++step) {
       const int64_t index = op.reverse ? op.length - 1 - step : step;
       for (int i = 0; i < std::ssize(l.in); ++i) {
         const bool sliced = i >= op.carries && i < op.carries + op.stacks;
