@@ -1,5 +1,6 @@
 #include "weft/nn/weights.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "weft/base/random.h"
@@ -17,7 +18,10 @@ double Draw(const Initializer& initializer, const Random& random, int64_t index)
       return initializer.value / kTruncatedDeviation * random.TruncatedNormal(index);
     case Initializer::Kind::kUniform:
       return initializer.value * std::numbers::sqrt3 * (2 * random.Uniform(index) - 1);
+    case Initializer::Kind::kLogOfUniform:
+      return std::log(initializer.value * random.Uniform(index));
     case Initializer::Kind::kConstant:
+    case Initializer::Kind::kTable:
       break;
   }
   return initializer.value;
@@ -53,17 +57,23 @@ NamedArrays AllocateWeights(const Weights& weights) {
   return arrays;
 }
 
-void InitializeWeights(const Weights& weights, uint64_t seed, const NamedPieces& into) {
+void InitializeWeights(const Weights& weights, uint64_t seed, const NamedPieces& into,
+                       std::span<const int32_t> token_classes) {
   ThreadPool pool;
   for (const Weight& weight : weights) {
     const Pieces& pieces = into.at(weight.name);
     const Random random = Random(seed).Fork(weight.name);
+    const Initializer& initializer = weight.initializer;
+    const Array table = initializer.table ? initializer.table(token_classes) : Array();
+    const auto value = [&](int64_t index) {
+      return initializer.table ? table.At(index % table.count()) : Draw(initializer, random, index);
+    };
     for (const Piece& piece : pieces.local) {
       const int64_t width = piece.array.shape().back();
       pool.ForRanges(piece.array.count() / width, (1 << 16) / width + 1, [&](int64_t begin, int64_t end, int) {
         for (int64_t i = begin * width; i < end * width; i += width) {
           const int64_t first = IndexInWhole(piece, pieces.shape, i);
-          for (int64_t j = 0; j < width; ++j) piece.array.Set(i + j, Draw(weight.initializer, random, first + j));
+          for (int64_t j = 0; j < width; ++j) piece.array.Set(i + j, value(first + j));
         }
       });
     }
