@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
@@ -40,6 +41,9 @@ struct Config {
   // Over all processes. They are set once the hardware is known.
   int64_t device_count = 1;
   int64_t slice_count = 1;
+
+  // The model of `teacher`, once that is opened.
+  std::shared_ptr<const Config> teacher_model;
 
   Path RunFolder() const { return Path(base_output_directory) / run_name; }
   int64_t TotalSteps() const { return steps == -1 ? learning_rate_schedule_steps : steps; }

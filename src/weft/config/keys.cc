@@ -23,6 +23,7 @@ Rule LocalPath() { return {.path = true}; }
 Rule PathOrUrl() { return {.path = true, .url = true}; }
 Rule PathOrHub() { return {.path = true, .url = true, .hub = true}; }
 Rule Prose() { return {.prose = true}; }
+Rule Pairs() { return {.prose = true, .pairs = true}; }
 Rule Secret() { return {.prose = true, .secret = true}; }
 
 bool InRange(const Rule& rule, double number) {
@@ -51,6 +52,7 @@ std::string DescribeText(const Rule& rule) {
 }
 
 std::string DescribeList(const Rule& rule) {
+  if (rule.pairs) return "a map, or a list of key=value";
   if (rule.most_items == 1) return DescribeText(rule) + ", or a list of one";
   const std::string count =
       rule.most_items == SIZE_MAX ? "" : fmt::format(" of {} to {}", rule.least_items, rule.most_items);
@@ -87,8 +89,25 @@ bool Read(const Rule& rule, const Yaml& value, std::string& field) {
   return rule.choices.empty() || Contains(rule.choices, field);
 }
 
+std::string OnOneLine(const Yaml& value) {
+  if (value.kind != kList) return value.kind == kScalar ? QuoteYaml(value.text) : "null";
+  Strings items;
+  for (const Yaml& item : value.items) items.push_back(OnOneLine(item));
+  return fmt::format("[{}]", fmt::join(items, ", "));
+}
+
+bool ReadPairs(const Yaml& value, Strings& field) {
+  for (auto item = value.items.begin(); item != value.items.end(); ++item) {
+    field.push_back(item->text);
+    if (value.kind == kMap) field.back() += "=" + ((++item)->kind == kScalar ? item->text : OnOneLine(*item));
+    if (item->kind == kMap || field.back().find('=') == std::string::npos) return false;
+  }
+  return value.kind != kScalar || value.IsNone();
+}
+
 bool Read(const Rule& rule, const Yaml& value, Strings& field) {
   field.clear();
+  if (rule.pairs) return ReadPairs(value, field);
   if (value.items.size() == 1 && value.items[0].kind == kList) return Read(rule, value.items[0], field);  // [[a, b]]
   const bool alone =
       value.kind == kMap || ((rule.prose ? value.kind == kScalar : !value.IsNone()) && !value.text.empty());

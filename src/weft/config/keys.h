@@ -27,6 +27,7 @@ struct Rule {
   bool url = false;     // The path may be in a store, as s3://bucket/name is.
   bool hub = false;     // The path may be hf://owner/name.
   bool prose = false;   // Taken from the command line exactly as typed.
+  bool pairs = false;   // A list of key=value, which may be given as a map.
   bool secret = false;  // Never shown or stored: Get gives the empty text.
 
   Rule Below(double bound) const;

@@ -17,6 +17,9 @@ struct Batch {
   Array segments;   // 1, 2, ... for the pieces of documents in a row.
   Array scored;     // 1 where the target counts.
 
+  // What a method adds for each token: [rows, length, ...], in any dtype.
+  std::vector<Array> extras;
+
   // A process holds only the rows that its devices read: these, in rising order, of a whole batch of `total_rows`.
   std::vector<int64_t> rows;
   int64_t total_rows = 0;
@@ -24,7 +27,7 @@ struct Batch {
 
 inline Batch MakeBatch(const std::vector<int64_t>& rows, int64_t total_rows, int64_t length) {
   const auto zeros = [&] { return Array(kI32, {std::ssize(rows), length}); };
-  return {zeros(), zeros(), zeros(), zeros(), zeros(), rows, total_rows};
+  return {zeros(), zeros(), zeros(), zeros(), zeros(), {}, rows, total_rows};
 }
 
 // With all its rows.

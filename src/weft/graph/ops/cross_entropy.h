@@ -22,6 +22,7 @@ Tensor Logits(const Head& head);
 
 // Inputs: hidden, table, targets, weights. Outputs: the fields of Loss and then, `with_gradients`, the gradients of
 // the total for hidden and (in float32) the table. Making them here spares computing the logits twice.
+// A token of weight 0 gets zeros, so a kernel need not project it.
 struct CrossEntropyOp final : Op {
   CrossEntropyOp(LogitOptions options, float z_loss, bool with_gradients)
       : options(options), z_loss(z_loss), with_gradients(with_gradients) {}
@@ -32,6 +33,8 @@ struct CrossEntropyOp final : Op {
   LogitOptions options;
   float z_loss;
   bool with_gradients;
+  bool frozen_table = false;  // Its gradient is left out.
+  bool by_token = false;      // Each token's cross entropy has a gradient, in place of the total.
 };
 
 struct Loss {
@@ -42,5 +45,9 @@ struct Loss {
 
 // `targets` (int32) and `weights` (float32, which get no gradient) are [batch, length].
 Loss CrossEntropy(const Head& head, const Tensor& targets, const Tensor& weights, float z_loss = 0);
+
+// float32 [batch, length]: that of each target where int32 `scored` is 1, and else 0. Any function of them can be
+// differentiated, at the price of computing the logits again.
+Tensor LogProbabilities(const Head& head, const Tensor& targets, const Tensor& scored);
 
 }  // namespace weft
