@@ -35,6 +35,7 @@ class Engine {
 
   virtual const Tokenizer& tokenizer() const = 0;  // Constant.
   virtual int64_t max_length() const = 0;          // Constant. The most tokens that the model reads for a request.
+  virtual std::vector<ServedAdapter> adapters() const { return {}; }  // Constant.
 
   // Throws a UsageError that says what is wrong with a request, if anything is. Constant.
   virtual void Check(const EngineRequest& request) const = 0;

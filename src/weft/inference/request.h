@@ -33,6 +33,7 @@ struct EngineRequest {
   bool prompt_log_probs = false;
   int64_t top_log_probs = 0;      // With either: so many of the likeliest tokens at each place, too.
   Place place = Place::kMidText;  // kStart for a text of its own, such as a chat's answer.
+  int64_t adapter = 0;            // Its place among the engine's adapters.
 };
 
 // Throws a UsageError that says what is wrong with it, if anything is.

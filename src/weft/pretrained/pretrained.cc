@@ -56,6 +56,10 @@ std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source, const Co
   return std::make_unique<Checkpoint>(FindCheckpoint(source));
 }
 
+std::unique_ptr<Pretrained> Pretrained::OpenCheckpoint(const Path& folder) {
+  return std::make_unique<Checkpoint>(folder);
+}
+
 void Adopt(Config& config, const Config& from, const std::vector<std::string_view>& keys) {
   const auto values = from.Values();
   const auto own = config.Values();

@@ -9,6 +9,12 @@
 
 namespace weft {
 
+// One of several adapters that are served at once: its part of the frozen adapter's rank.
+struct ServedAdapter {
+  std::string name;
+  int64_t first = 0, end = 0;
+};
+
 // Trained weights, with the config and the tokenizer that go with them.
 class Pretrained {
  public:
@@ -17,9 +23,15 @@ class Pretrained {
   static std::unique_ptr<Pretrained> Open(const std::string& source, const Config& given = {});
   virtual ~Pretrained() = default;
 
+  // To go on with a run. Open would present its adapters as frozen.
+  static std::unique_ptr<Pretrained> OpenCheckpoint(const Path& folder);
+
   virtual std::string Describe() const = 0;
   virtual const Config& config() const = 0;
   virtual std::optional<Tokenizer> LoadTokenizer() const = 0;
+  virtual std::vector<ServedAdapter> adapters() const {
+    return {};
+  }  // The first, if any, is the model as it was named.
 
   // Fills the weights of the model that `config` describes, or fails by naming the tensor that does not fit.
   // It reads little more than the pieces hold.

@@ -56,7 +56,7 @@ RunFolder::RunFolder(const Config& config) : RunFolder(config, Taking()) {
   FindStart(config);
   if (checkpoint_.empty()) return;
   manifest_ = ReadManifest(checkpoint_);
-  resumed_ = Pretrained::Open(checkpoint_);
+  resumed_ = Pretrained::OpenCheckpoint(checkpoint_);
   manifest_.owes_evaluation = manifest_.owes_evaluation && own_;
   manifest_.reached_target =
       manifest_.reached_target && own_ && config.target_eval_loss == resumed_->config().target_eval_loss;

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "weft/models/model.h"
+#include "weft/quant/quantize.h"
+
+// LoRA (arXiv:2106.09685), as a transform of a traced model: a product x W becomes x W + scale (x A) B.
+//
+// Beside a kernel there may be two adapters. The trained one is lora_rank's. The frozen one is part of the model that
+// was named: all the adapters of earlier runs, side by side along the rank.
+namespace weft {
+
+// For each token, the part of the frozen adapter's rank that it uses: int32 [batch, length]. Empty for all of it.
+struct RankRange {
+  Tensor first, end;
+};
+
+// TraceModel, then the config's adapters and coded base, and then Quantize. Without LoRA it is just those two.
+Head TraceAdapted(const Config& config, Variables& variables, const Pass& pass, const Tensor& tokens,
+                  QuantizedStep* step = nullptr, const RankRange& ranks = {});
+
+// The same model without the trained adapter, on the parameters that TraceAdapted declared in `adapted`.
+Head TraceBase(const Config& config, const Variables& adapted, const Pass& pass, const Tensor& tokens);
+
+// The weights that TraceAdapted declares. Pretrained::LoadPieces fills them.
+Weights AdaptedWeights(const Config& config);
+
+// Whether LoRA trains the weight.
+bool IsTrainedAdapter(const Weight& weight);
+
+}  // namespace weft
