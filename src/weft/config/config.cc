@@ -61,6 +61,7 @@ void Config::Derive() {
   num_query_heads = base_num_query_heads << (doublings + 2) / 3;
   num_kv_heads = base_num_kv_heads << (doublings + 2) / 3;
   mlp_dim = base_mlp_dim << (doublings + 2) / 3;
+  moe_mlp_dim = base_moe_mlp_dim > 0 ? base_moe_mlp_dim << (doublings + 2) / 3 : base_moe_mlp_dim;
   emb_dim = base_emb_dim << (doublings + 1) / 3;
   num_decoder_layers = base_num_decoder_layers << doublings / 3;
   ApplyCustomMesh(*this);

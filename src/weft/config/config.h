@@ -34,6 +34,7 @@ struct Config {
   // The base_ sizes under global_parameter_scale.
   int64_t emb_dim = base_emb_dim;
   int64_t mlp_dim = base_mlp_dim;
+  int64_t moe_mlp_dim = base_moe_mlp_dim;
   int64_t num_query_heads = base_num_query_heads;
   int64_t num_kv_heads = base_num_kv_heads;
   int64_t num_decoder_layers = base_num_decoder_layers;

@@ -17,6 +17,28 @@ const Family& FamilyOf(const Config& c) {
   return *found;
 }
 
+const HubFormat& HubFormatOf(const Config& c) {
+  const Family& family = FamilyOf(c);
+  const auto found = std::ranges::find_if(family.other_hubs, [&](const HubFormat& hub) { return hub.fits(c); });
+  return found != family.other_hubs.end() ? *found : family.hub;
+}
+
+LayerPlace UsualPlace(const Config& c, int64_t layer) {
+  const Family& family = FamilyOf(c);
+  if (family.cycle > 1 && family.endings.empty()) return PlaceInCycles(c, layer, family.cycle);
+  return {"decoder/layers", layer / family.cycle};
+}
+
+LayerPlace PlaceInCycles(const Config& c, int64_t layer, int64_t cycle) {
+  const bool whole_cycle = layer / cycle < c.num_decoder_layers / cycle;
+  return {fmt::format("decoder/layers{}/layers_{}", whole_cycle ? "" : "_remainder", layer % cycle), layer / cycle};
+}
+
+LayerPlace PlaceAfterDense(const Config& c, int64_t layer) {
+  if (layer < c.first_num_dense_layers) return {"decoder/dense_layers", layer};
+  return {"decoder/moe_layers", layer - c.first_num_dense_layers};
+}
+
 int64_t CountLayers(const Config& c) {
   return c.num_decoder_layers * std::max<int64_t>(std::ssize(FamilyOf(c).endings), 1);
 }

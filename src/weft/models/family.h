@@ -3,10 +3,21 @@
 #include <span>
 
 #include "weft/graph/ops/elementwise.h"
+#include "weft/models/flops.h"
 #include "weft/models/hub_format.h"
 #include "weft/models/parts.h"
 
 namespace weft {
+
+// Where a layer's weights are.
+struct LayerPlace {
+  std::string path;   // As in "decoder/layers".
+  int64_t index = 0;  // In their stacks, if they are stacked.
+};
+
+LayerPlace UsualPlace(const Config& config, int64_t layer);                   // In one stack, or the family's cycles.
+LayerPlace PlaceInCycles(const Config& config, int64_t layer, int64_t cycle);  // After RepeatCycles.
+LayerPlace PlaceAfterDense(const Config& config, int64_t layer);              // After RepeatDenseThenExperts.
 
 // A value of decoder_block.
 struct Family {
@@ -28,8 +39,22 @@ struct Family {
   // If a cycle counts as one layer, the endings that tell its members' modules apart.
   std::vector<std::string_view> endings;
 
+  Work (*work)(const Config&, int64_t layer) = UsualWork;
+  LayerPlace (*place)(const Config&, int64_t layer) = UsualPlace;
+
   HubFormat hub;
+  std::vector<HubFormat> other_hubs;  // If transformers has several models for the family. Each says what it `fits`.
 };
+
+// For Family::keys, with experts.
+inline constexpr std::string_view kExpertsKeys =
+    "num_experts|num_experts_per_tok|base_moe_mlp_dim|norm_topk_prob|float32_gate_logits|capacity_factor|"
+    "load_balance_loss_weight";
+
+// For a router with DeepSeek's choices.
+inline constexpr std::string_view kRouterKeys =
+    "routed_score_func|routed_scaling_factor|routed_bias|routed_bias_update_rate|n_routing_groups|topk_routing_group|"
+    "moe_use_megatron_seq_aux_loss";
 
 // For Family::keys, where every layer sees as attention_type says.
 inline constexpr std::string_view kAttentionTypeKeys = "attention_type|sliding_window_size|chunk_attn_window_size";
@@ -49,6 +74,7 @@ Family SpeedrunFamily();
 
 std::span<const Family> Families();
 const Family& FamilyOf(const Config& config);
+const HubFormat& HubFormatOf(const Config& config);
 
 // Of attention and an MLP each, however the family counts them.
 int64_t CountLayers(const Config& config);

@@ -1,6 +1,5 @@
 #include "weft/models/model.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "weft/graph/ops/indexing.h"
@@ -12,17 +11,6 @@ namespace weft {
 namespace {
 
 double Real(int64_t n) { return static_cast<double>(n); }
-
-// The pairs of a query and a key that it sees, in one row.
-double CountPairs(const Config& c, int64_t layer) {
-  const int64_t length = c.max_target_length;
-  const auto triangle = [](int64_t side) { return Real(side) * Real(side) / 2; };
-  if (c.attention_type == "chunk") {
-    const int64_t chunk = c.chunk_attn_window_size;
-    return Real(length / chunk) * triangle(chunk) + triangle(length % chunk);
-  }
-  return triangle(length) - (Slides(c, layer) ? triangle(std::max<int64_t>(length - c.sliding_window_size, 0)) : 0);
-}
 
 }  // namespace
 
@@ -72,13 +60,9 @@ Weights ModelWeights(const Config& config) {
 
 StepFlops CountFlops(const Config& c) {
   const double rows = c.per_device_batch_size * Real(c.gradient_accumulation_steps);
-  const double mlp = Real(c.mlp_dim) * Real(std::ssize(c.mlp_activations) + 1);
-  const double projections = 2 * Real(c.num_query_heads + c.num_kv_heads) * Real(c.head_dim);
-  const int64_t layers = CountLayers(c);
-  double pairs = 0;
-  for (int64_t layer = 0; layer < layers; ++layer) pairs += CountPairs(c, layer);
-  const double per_token = Real(c.emb_dim) * (Real(layers) * (mlp + projections) + Real(c.vocab_size));
-  return {6 * rows * Real(c.max_target_length) * per_token, 12 * rows * pairs * Real(c.num_query_heads * c.head_dim)};
+  Work work{Real(c.emb_dim) * Real(c.vocab_size)};
+  for (int64_t layer = 0; layer < CountLayers(c); ++layer) work = work + FamilyOf(c).work(c, layer);
+  return {6 * rows * Real(c.max_target_length) * work.weights, 6 * rows * work.attention};
 }
 
 }  // namespace weft

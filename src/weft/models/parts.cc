@@ -3,6 +3,29 @@
 #include <cmath>
 
 namespace weft {
+namespace {
+
+RouterOptions RouterOf(const Config& c) {
+  using enum RouterOptions::Score;
+  const std::string& score = c.routed_score_func;
+  return {.experts = c.num_experts,
+          .active = c.num_experts_per_tok,
+          .score = score == "sigmoid" ? kSigmoid : (score == "sqrtsoftplus" ? kSqrtSoftplus : kSoftmax),
+          // MaxText heeds the key only where it changes nothing, and leaves weights as they are only after a softmax
+          // over all experts.
+          .normalize = c.norm_topk_prob || (!InTransformersForm(c) && score != "softmax"),
+          .scale = c.routed_scaling_factor,
+          .float32 = c.float32_gate_logits,
+          .bias = c.routed_bias ? RouterOptions::Bias::kOfChoice : RouterOptions::Bias::kNone,
+          .bias_rate = c.routed_bias_update_rate,
+          .groups = c.n_routing_groups,
+          .active_groups = c.topk_routing_group,
+          .capacity_factor = c.capacity_factor,
+          .balance_weight = c.load_balance_loss_weight,
+          .megatron_loss = c.moe_use_megatron_seq_aux_loss};
+}
+
+}  // namespace
 
 Parts UsualParts(const Config& c) {
   using enum SelfAttentionOptions::Span;
@@ -21,7 +44,9 @@ Parts UsualParts(const Config& c) {
                         .fusion = c.fused_qkv ? Fusion::kHeadsInARow : Fusion::kNone,
                         .qk_norm = c.use_qk_norm ? span : kNone,
                         .norm = norm},
-          .mlp = {c.mlp_dim, c.mlp_activations, c.mlp_bias, c.fused_mlp}};
+          .mlp = {c.mlp_dim, c.mlp_activations, c.mlp_bias, c.fused_mlp},
+          .experts = {RouterOf(c), c.moe_mlp_dim, c.mlp_activations, c.mlp_bias},
+          .shared_experts = {c.shared_experts * c.moe_mlp_dim, c.mlp_activations, c.mlp_bias, c.fused_mlp}};
 }
 
 Parts FoldedParts(const Config& c) {
@@ -65,6 +90,17 @@ RotaryOptions LocalRotaryOf(const Config& c, bool scaled) {
 Pass Narrowed(const Pass& pass, const Config& c) {
   if (c.attention_type == "local_sliding") return pass.Sliding(c.sliding_window_size);
   return c.attention_type == "chunk" ? pass.Chunked(c.chunk_attn_window_size) : pass;
+}
+
+Tensor RepeatDenseThenExperts(const Scope& decoder, const Config& c, const Remat& remat, Tensor x,
+                              const std::function<Tensor(const Scope&, bool, const Tensor&)>& layer) {
+  for (const bool experts : {false, true}) {
+    const int64_t count = experts ? c.num_decoder_layers - c.first_num_dense_layers : c.first_num_dense_layers;
+    if (count == 0) continue;
+    x = (decoder / (experts ? "moe_layers" : "dense_layers"))
+            .Repeat(count, remat, x, [&](const Scope& scope, const Tensor& h) { return layer(scope, experts, h); });
+  }
+  return x;
 }
 
 Tensor RepeatCycles(const Scope& decoder, const Config& c, int64_t cycle, const Remat& remat, Tensor x,

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weft/config/config.h"
-#include "weft/nn/layers.h"
+#include "weft/nn/experts.h"
 
 // From the config to the options of the shared layers.
 namespace weft {
@@ -10,6 +10,8 @@ struct Parts {
   NormOptions norm;
   SelfAttentionOptions attention;
   MlpOptions mlp;
+  ExpertsOptions experts;
+  MlpOptions shared_experts;
   double embedding_gain = 1;
   bool head_starts_at_zero = false;
 };
@@ -22,6 +24,11 @@ Parts FoldedParts(const Config& config);
 
 inline bool InTransformersForm(const Config& config) { return config.weight_form == "transformers"; }
 
+// Whether a layer has experts in place of its MLP: those past the leading dense ones do, at each interleaving step.
+inline bool HasExperts(const Config& c, int64_t layer) {
+  return c.num_experts > 1 && layer >= c.first_num_dense_layers && (layer + 1) % c.interleave_moe_layer_step == 0;
+}
+
 // What the logits are multiplied by.
 double LogitScale(const Config& config);
 
@@ -32,6 +39,10 @@ RotaryOptions LocalRotaryOf(const Config& config, bool scaled);
 
 // The pass narrowed as attention_type says.
 Pass Narrowed(const Pass& pass, const Config& config);
+
+// Applies the leading dense layers as the stack "dense_layers", and the others as "moe_layers".
+Tensor RepeatDenseThenExperts(const Scope& decoder, const Config& config, const Remat& remat, Tensor x,
+                              const std::function<Tensor(const Scope& layer, bool experts, const Tensor& x)>& layer);
 
 // Applies the config's layers in cycles, of which the last layer is global. Layers past the last whole cycle are not
 // stacked.

@@ -1,18 +1,38 @@
 #include "weft/nn/scope.h"
 
 #include <algorithm>
+#include <span>
 
 #include "weft/base/random.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/source.h"
 
 namespace weft {
+namespace {
+
+// Moves the last of the values into `places`.
+void TakeLast(Tensors& values, std::vector<Tensor*> places) {
+  for (; !places.empty(); places.pop_back(), values.pop_back()) *places.back() = values.back();
+}
+
+}  // namespace
 
 struct Scope::Stack {
   int64_t count;
   ScanBuilder scan;
   Tensors states, updates;
 };
+
+Tensors Variables::Transform(Tensors results, const std::function<Tensors(const Tensors&)>& transform) {
+  std::vector<Tensor*> outputs;
+  for (State& state : states) outputs.push_back(&state.next);
+  for (SideLoss& loss : losses) outputs.push_back(&loss.sum);
+  for (Statistic& statistic : statistics) outputs.push_back(&statistic.value);
+  for (const Tensor* output : outputs) results.push_back(*output);
+  results = transform(results);
+  TakeLast(results, outputs);
+  return results;
+}
 
 Scope Scope::operator/(std::string_view name) const {
   Scope child = *this;
@@ -21,16 +41,34 @@ Scope Scope::operator/(std::string_view name) const {
 }
 
 Tensor Scope::Weight(std::string_view name, const std::vector<Dim>& dims, Initializer initializer) const {
-  Type type{variables_->weight_dtype};
+  return Declare(name, dims, initializer, /*learned=*/true);
+}
+
+Tensor Scope::Buffer(std::string_view name, const std::vector<Dim>& dims) const {
+  return StopGradient(Declare(name, dims, Initializer::Constant(0), /*learned=*/false));
+}
+
+Tensor Scope::Declare(std::string_view name, const std::vector<Dim>& dims, Initializer initializer,
+                      bool learned) const {
+  Type type{learned ? variables_->weight_dtype : kF32};
   for (const Dim& dim : dims) {
     type.shape.push_back(dim.size);
     type.axes.push_back(dim.axis);
   }
-  const std::string path = (*this / name).path_;
+  const std::string path = PathOf(name);
   Require(std::ranges::count(variables_->weights, path, &weft::Weight::name) == 0, "{} is declared twice", path);
   const Tensor parameter = Parameter(stack_ != nullptr ? Stacked(type, stack_->count) : type, path_);
-  variables_->weights.push_back({path, parameter, initializer});
+  variables_->weights.push_back({path, parameter, initializer, learned});
   return stack_ != nullptr ? stack_->scan.Slice(parameter) : parameter;
+}
+
+void Scope::AddLoss(SideLoss loss) const {
+  if (variables_->gathers) variables_->losses.push_back(std::move(loss));
+}
+
+void Scope::Observe(Statistic statistic) const {
+  statistic.value = StopGradient(statistic.value);
+  if (variables_->gathers) variables_->statistics.push_back(std::move(statistic));
 }
 
 Tensor Scope::Update(const Type& type, const std::function<Tensor(const Tensor&)>& update) const {
@@ -66,11 +104,19 @@ Tensors Scope::Repeat(int64_t count, const Remat& remat, bool reverse, const Ten
   Tensors inputs;
   for (const Tensor& carry : carries) inputs.push_back(stack.scan.Carry(carry));
   for (const Tensor& whole : stacks) inputs.push_back(stack.scan.Slice(whole));
-  const Tensors results = layer(inner, inputs);
+  const size_t earlier_losses = variables_->losses.size();
+  const size_t earlier_statistics = variables_->statistics.size();
+  Tensors results = layer(inner, inputs);
+
+  std::vector<Tensor*> side;
+  for (SideLoss& loss : std::span(variables_->losses).subspan(earlier_losses)) side.push_back(&loss.sum);
+  for (Statistic& one : std::span(variables_->statistics).subspan(earlier_statistics)) side.push_back(&one.value);
+  for (const Tensor* value : side) results.push_back(*value);
 
   const auto carries_end = results.begin() + std::ssize(carries);
   stack.updates.insert(stack.updates.begin(), results.begin(), carries_end);
   Tensors outputs = stack.scan.Finish(stack.updates, {carries_end, results.end()});
+  TakeLast(outputs, side);
   const auto states = outputs.begin() + std::ssize(carries);
   for (int i = 0; i < std::ssize(stack.states); ++i) variables_->states.push_back({stack.states[i], states[i]});
   outputs.erase(states, states + std::ssize(stack.states));

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "weft/graph/scan.h"
+#include "weft/nn/side_outputs.h"
 #include "weft/nn/weights.h"
 
 namespace weft {
@@ -23,6 +24,14 @@ struct Variables {
   DType weight_dtype = kF32;
   Weights weights;
   std::vector<State> states;
+
+  bool gathers = false;  // Side outputs, which are otherwise dropped.
+  std::vector<SideLoss> losses;
+  std::vector<Statistic> statistics;
+
+  // Hands `transform` all that the model computes: `results`, then the next states and the side outputs. Those two are
+  // replaced by what it returns for them, and the new results are returned.
+  Tensors Transform(Tensors results, const std::function<Tensors(const Tensors&)>& transform);
 };
 
 // A place in a model's tree of names. Asking it for a weight declares the weight, so a model has no list of them.
@@ -34,6 +43,15 @@ class Scope {
 
   // In the dtype that weights are kept in.
   Tensor Weight(std::string_view name, const std::vector<Dim>& dims, Initializer initializer) const;
+
+  // A weight that is not learned. It starts as zeros.
+  Tensor Buffer(std::string_view name, const std::vector<Dim>& dims) const;
+
+  // What a weight that is declared here under that name is called.
+  std::string PathOf(std::string_view name) const { return (*this / name).path_; }
+
+  void AddLoss(SideLoss loss) const;
+  void Observe(Statistic statistic) const;
 
   // Declares state, and returns the next value that `update` makes of it. Repeated layers hand one on to each other.
   Tensor Update(const Type& type, const std::function<Tensor(const Tensor&)>& update) const;
@@ -56,6 +74,8 @@ class Scope {
 
  private:
   struct Stack;
+
+  Tensor Declare(std::string_view name, const std::vector<Dim>& dims, Initializer initializer, bool learned) const;
 
   Variables* variables_;
   std::string path_;

@@ -47,7 +47,7 @@ Tensors ParametersOf(const Weights& weights) {
 
 int64_t CountParameters(const Weights& weights) {
   int64_t count = 0;
-  for (const Weight& weight : weights) count += weight.parameter.count();
+  for (const Weight& weight : weights) count += weight.learned ? weight.parameter.count() : 0;
   return count;
 }
 

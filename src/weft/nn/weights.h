@@ -26,6 +26,7 @@ struct Weight {
   std::string name;  // MaxText's path, as in "decoder/layers/mlp/wo/kernel".
   Tensor parameter;  // Layers are stacked on axis 0.
   Initializer initializer;
+  bool learned = true;  // Else it is float32 and no parameter: no optimizer touches it, though a step's effects may.
 };
 using Weights = std::vector<Weight>;
 

@@ -114,12 +114,8 @@ class Quantizer {
 
 Head Quantize(const Config& config, Variables& variables, Head head, QuantizedStep* step) {
   if (config.quantization.empty() && config.weight_sparsity_n == 0) return head;
-  Tensors roots;
-  for (const State& state : variables.states) roots.push_back(state.next);
-  roots.push_back(head.hidden);
-  roots = Quantizer(config, variables.weights, step).Run(roots);
-  for (size_t i = 0; i < variables.states.size(); ++i) variables.states[i].next = roots[i];
-  head.hidden = roots.back();
+  Quantizer quantizer(config, variables.weights, step);
+  head.hidden = variables.Transform({head.hidden}, [&](const Tensors& roots) { return quantizer.Run(roots); })[0];
   return head;
 }
 

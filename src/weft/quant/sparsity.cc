@@ -7,7 +7,8 @@
 namespace weft {
 
 bool IsProjection(const Weight& weight) {
-  return weight.name.ends_with("/kernel") && !weight.name.ends_with("/logits_dense/kernel");
+  return weight.name.ends_with("/kernel") && !weight.name.ends_with("/logits_dense/kernel") &&
+         !weight.name.ends_with("/gate/kernel") && !weight.name.ends_with("/shared_expert_gate/kernel");
 }
 
 Tensor Prune(const Config& config, const Tensor& kernel) {
