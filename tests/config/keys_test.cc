@@ -26,7 +26,7 @@ TEST(Keys, ThoseWithoutEffectAreReportedOnlyAwayFromTheirDefaults) {
 
 TEST(Keys, ThoseThatWouldChangeResultsAreRefused) {
   for (const std::string bad :
-       {"mtp_num_layers=1", "ici_expert_parallelism=2", "dcn_sequence_parallelism=-1", "custom_mesh_and_rule=ep-as-cp",
+       {"mtp_num_layers=1", "dcn_sequence_parallelism=-1", "custom_mesh_and_rule=ep-as-cp",
         "context_parallel_strategy=ulysses", "num_experts=8", "tokenizer_type=wordpiece", "quantization=te_nvfp4",
         "muon_include_routers=false", "use_qk_clip=1", "skip_step_on_nan=true", "scan_layers=maybe",
         "student_overrides={a: 1}", "lora={lora_rank: 1}"}) {

@@ -28,6 +28,12 @@ AxisRules DefaultAxisRules() {
       {"q_heads", heads},
       {"kv_heads", heads},
       {"embed_attn", shards},
+      {"exp", {"expert"}},
+      {"mlp_moe", {"fsdp_transpose", "tensor", "tensor_sequence", "autoregressive"}},
+      {"embed_moe", {"fsdp", "fsdp_transpose", "context", "context_usp_ulysses"}},
+      {"embed_moe", {"fsdp", "context", "context_usp_ulysses"}},
+      {"embed_router", {"fsdp", "fsdp_transpose", "context", "context_usp_ulysses"}},
+      {"embed_router", {"fsdp", "context", "context_usp_ulysses"}},
       {"activation_mlp", tensor},
       {"activation_batch", rows},
       {"activation_length", {"context", "context_usp_ulysses"}},
@@ -52,13 +58,14 @@ std::span<const AxisKeys> MeshAxisKeys() {
       {"context", "context", &C::ici_context_parallelism, &C::dcn_context_parallelism},
       {"tensor", "tensor", &C::ici_tensor_parallelism, &C::dcn_tensor_parallelism},
       {"tensor_sequence", "tensor_sequence", &C::ici_tensor_sequence_parallelism, &C::dcn_tensor_sequence_parallelism},
+      {"expert", "expert", &C::ici_expert_parallelism, &C::dcn_expert_parallelism},
       {"autoregressive", "autoregressive", &C::ici_autoregressive_parallelism, &C::dcn_autoregressive_parallelism},
   };
   return kKeys;
 }
 
 std::vector<std::string_view> MeshAxisNames() {
-  auto names = Words("expert|sequence|tensor_transpose|context_usp_ulysses|context_autoregressive");
+  auto names = Words("sequence|tensor_transpose|context_usp_ulysses|context_autoregressive");
   for (const AxisKeys& keys : MeshAxisKeys()) names.push_back(keys.axis);
   return names;
 }

@@ -14,6 +14,7 @@
 #include "weft/graph/ops/norm.h"
 #include "weft/graph/ops/packed.h"
 #include "weft/graph/ops/paged_attention.h"
+#include "weft/graph/ops/ranking.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/rewrite.h"
@@ -47,6 +48,7 @@ std::string SignatureOf(const Node& node) {
     std::erase(part, '_');
     return fmt::format("{0},__,_{1}->{0}", whole, part);
   }
+  if (node.As<TopIndicesOp>() || node.As<TakeAlongOp>() || node.As<ScatterAlongOp>()) return whole_along(rank - 1);
   if (const auto* op = node.As<SliceOp>()) return whole_along(op->axis);
   if (const auto* op = node.As<ConcatOp>()) return whole_along(op->axis);
   if (const auto* op = node.As<ReduceOp>()) {

@@ -80,6 +80,7 @@ Shards PartitionAttention(Partitioner& partitioner, const Node& node);
 Shards PartitionTake(Partitioner& partitioner, const Node& node);
 Shards PartitionScatterAdd(Partitioner& partitioner, const Node& node);
 Shards PartitionCrossEntropy(Partitioner& partitioner, const Node& node);
+Shards PartitionRouted(Partitioner& partitioner, const Node& node);
 Shards PartitionScan(Partitioner& outer, const Node& node);
 Shards PartitionPipeline(Partitioner& partitioner, const Node& node, const Split& layers);
 

@@ -1,12 +1,14 @@
 #include "weft/stablehlo/lower.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/narrow.h"
+#include "weft/graph/ops/ranking.h"
 #include "weft/graph/ops/source.h"
 #include "weft/graph/ops/tiled_cross_entropy.h"
 #include "weft/graph/rewrite.h"
@@ -35,6 +37,14 @@ Tensor NarrowProduct(const NarrowProductOp& op, const Tensor& a, const Tensor& b
       kF32);
 }
 
+// XLA orders by the bits, which would part the two zeros and put a NaN with a sign last.
+Tensor TopIndices(const Tensor& x, const Type& indices) {
+  const double nan = std::numeric_limits<double>::quiet_NaN();
+  const Tensor keys = IsFloat(x.dtype()) ? Select(Equal(x, x), Select(Equal(x, 0), 0, x), nan) : x;
+  const Types types{indices.As(x.dtype()), indices};
+  return Emit<InstructionOp>({keys}, "chlo.top_k", types, fmt::format("k = {} : i64", indices.shape.back())).Sibling(1);
+}
+
 // A node's outputs in simpler ops, or nothing for a primitive.
 Tensors Expand(const Node& node, const Tensors& inputs, const Target& target) {
   if (target.fused_attention) {
@@ -44,6 +54,7 @@ Tensors Expand(const Node& node, const Tensors& inputs, const Target& target) {
     return {Product(op->left, op->right, op->out, inputs[0], inputs[1], inputs[0].dtype(), target.precision)};
   }
   if (const auto* op = node.As<NarrowProductOp>()) return {NarrowProduct(*op, inputs[0], inputs[1])};
+  if (node.As<TopIndicesOp>()) return {TopIndices(inputs[0], node.types[0])};
   if (const auto* op = node.As<AttentionOp>()) return BlockwiseAttention(op->options, inputs, AttentionBlock(target));
   if (const auto* op = node.As<GradientOp<AttentionOp>>()) {
     return BlockwiseAttentionGradient(op->forward.options, inputs, AttentionBlock(target));
@@ -123,7 +134,7 @@ class Lowering {
     Tensors initials(inputs.begin(), inputs.begin() + op.carries);
     while (initials.size() < types.size()) initials.push_back(Full(types[initials.size()], 0));
 
-    const Tensors outputs = Repeat(op.length, OnDevice(initials), [&](const Tensor& count, const Tensors& carries) {
+    const LoopBody body = [&](const Tensor& count, const Tensors& carries) {
       const Tensor step = op.reverse ? static_cast<double>(op.length - 1) - count : count;
       Tensors arguments = inputs;
       std::copy_n(carries.begin(), op.carries, arguments.begin());
@@ -137,7 +148,10 @@ class Lowering {
         next[i] = UpdateSlice(carries[i], offloads(i) ? MoveTo(Memory::kHost, slice) : slice, step, 0);
       }
       return next;
-    });
+    };
+    const Tensors outputs =
+        op.ends_early ? Loop(Full({kI32}, 0), Min(inputs[0], static_cast<double>(op.length)), OnDevice(initials), body)
+                      : Repeat(op.length, OnDevice(initials), body);
     scattered_.clear();  // The body's.
     for (int i = op.carries; i < std::ssize(outputs); ++i) {
       if (offloads(i)) on_host_.insert(outputs[i]);

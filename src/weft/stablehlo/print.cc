@@ -215,21 +215,21 @@ class Printer {
   }
 
   Value Reduce(const ReduceOp& op, const Value& x, const Type& from, const Type& to) {
-    if (op.reduction == Reduction::kRunningMax) {
+    const bool sum = op.reduction != Reduction::kMax && op.reduction != Reduction::kRunningMax;
+    Type reduced = from.As(sum && IsFloat(from.dtype) ? kF32 : from.dtype);
+    const Values operands{Convert(x, reduced), Splat({reduced.dtype}, sum ? 0 : Lowest(from.dtype))};
+    const Strings combiner = Combiner(sum ? "add" : "maximum", reduced.dtype);
+    if (IsRunning(op.reduction)) {
       Shape window(from.rank(), 1);
       std::vector padding(from.rank(), std::vector{0, 0});
       window[op.axis] = from.shape[op.axis];
-      padding[op.axis][0] = static_cast<int>(window[op.axis] - 1);
-      return Add("reduce_window", {x, Splat({kI32}, Lowest(kI32))}, x.type,
-                 fmt::format("window_dimensions = {}, padding = {}", Integers(window), Table(padding)),
-                 Combiner("maximum", kI32));
+      padding[op.axis][op.reduction == Reduction::kRemainingSum ? 1 : 0] = static_cast<int>(window[op.axis] - 1);
+      const std::string attributes =
+          fmt::format("window_dimensions = {}, padding = {}", Integers(window), Table(padding));
+      return Convert(Add("reduce_window", operands, TypeText(reduced), attributes, combiner), to);
     }
-    const bool sum = op.reduction == Reduction::kSum;
-    Type reduced = from.As(sum && IsFloat(from.dtype) ? kF32 : from.dtype);
-    const Values operands{Convert(x, reduced), Splat({reduced.dtype}, sum ? 0 : Lowest(from.dtype))};
     reduced.shape.erase(reduced.shape.begin() + op.axis);
-    const Value result = Add("reduce", operands, TypeText(reduced), "dimensions = " + Integers({op.axis}),
-                             Combiner(sum ? "add" : "maximum", reduced.dtype));
+    const Value result = Add("reduce", operands, TypeText(reduced), "dimensions = " + Integers({op.axis}), combiner);
     return Add("reshape", {Convert(result, reduced.As(to.dtype))}, TypeText(to));
   }
 

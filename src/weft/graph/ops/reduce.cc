@@ -9,7 +9,7 @@ Types ReduceOp::Infer(const Tensors& inputs) const {
   Type type = inputs[0].type();
   if (reduction == Reduction::kRunningMax) {
     Require(type.dtype == kI32, "a running maximum takes integers, not {}", type);
-  } else {
+  } else if (!IsRunning(reduction)) {
     type.shape[axis] = 1;
     if (!type.axes.empty()) type.axes[axis] = {};
   }
@@ -19,6 +19,10 @@ Types ReduceOp::Infer(const Tensors& inputs) const {
 Tensors ReduceOp::Vjp(const Backward& b) const {
   const Tensor& x = b.inputs[0];
   if (reduction == Reduction::kSum) return {Broadcast(b.cotangent, x.shape())};
+  if (IsRunning(reduction)) {
+    const bool forwards = reduction == Reduction::kRunningSum;
+    return {Emit<ReduceOp>({b.cotangent}, forwards ? Reduction::kRemainingSum : Reduction::kRunningSum, axis)};
+  }
   const Tensor largest = Cast(Equal(x, b.output), x.dtype());
   return {largest * (b.cotangent / Sum(largest, axis))};
 }
@@ -32,6 +36,7 @@ Tensor Sum(const Tensor& x, int axis) { return Emit<ReduceOp>({x}, Reduction::kS
 Tensor Mean(const Tensor& x, int axis) { return Sum(x, axis) / static_cast<double>(x.size(axis)); }
 Tensor MaxOver(const Tensor& x, int axis) { return Emit<ReduceOp>({x}, Reduction::kMax, x.Dimension(axis)); }
 Tensor RunningMax(const Tensor& x, int axis) { return Emit<ReduceOp>({x}, Reduction::kRunningMax, x.Dimension(axis)); }
+Tensor CumSum(const Tensor& x, int axis) { return Emit<ReduceOp>({x}, Reduction::kRunningSum, x.Dimension(axis)); }
 
 // Axis by axis, as flattening would undo a sharding.
 Tensor SumAll(const Tensor& x) {

@@ -4,7 +4,9 @@
 
 namespace weft {
 
-enum class Reduction : uint8_t { kSum, kMax, kRunningMax };
+enum class Reduction : uint8_t { kSum, kMax, kRunningMax, kRunningSum, kRemainingSum };
+
+constexpr bool IsRunning(Reduction reduction) { return reduction >= Reduction::kRunningMax; }
 
 struct ReduceOp final : Op {
   ReduceOp(Reduction reduction, int axis) : reduction(reduction), axis(axis) {}
@@ -28,6 +30,9 @@ Tensor MaxOver(const Tensor& x, int axis);
 
 // For each integer, the largest up to it along the axis.
 Tensor RunningMax(const Tensor& x, int axis);
+
+// For each element, the sum of it and those before it along the axis.
+Tensor CumSum(const Tensor& x, int axis);
 
 // These give scalars, the second in float32.
 Tensor SumAll(const Tensor& x);

@@ -14,6 +14,7 @@
 #include "weft/graph/ops/norm.h"
 #include "weft/graph/ops/packed.h"
 #include "weft/graph/ops/paged_attention.h"
+#include "weft/graph/ops/ranking.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/ops/source.h"
@@ -48,11 +49,14 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(RopeOp), RopeKernel},
       {typeid(ScanOp), ScanKernel},
       {typeid(ScatterAddOp), ScatterAddKernel},
+      {typeid(ScatterAlongOp), ScatterAlongKernel},
       {typeid(SigmoidUnitOp), SigmoidUnitKernel},
       {typeid(GradientOp<SigmoidUnitOp>), SigmoidUnitGradientKernel},
       {typeid(StartOp), StartKernel},
       {typeid(SumSquaresOp), SumSquaresKernel},
       {typeid(TakeOp), TakeKernel},
+      {typeid(TakeAlongOp), TakeAlongKernel},
+      {typeid(TopIndicesOp), TopIndicesKernel},
       {typeid(UpdateSliceOp), UpdateSliceKernel},
       {typeid(WaitOp), WaitKernel},
   };

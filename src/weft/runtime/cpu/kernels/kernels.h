@@ -19,6 +19,7 @@ KernelFactory NormKernel, NormGradientKernel;
 KernelFactory PagedAttentionKernel, PutKernel;
 KernelFactory PackedProductKernel;
 KernelFactory RopeKernel;
+KernelFactory ScatterAlongKernel, TakeAlongKernel, TopIndicesKernel;
 KernelFactory ScanKernel;
 KernelFactory SigmoidUnitKernel, SigmoidUnitGradientKernel;
 

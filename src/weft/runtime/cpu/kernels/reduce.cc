@@ -93,13 +93,23 @@ HWY_FLATTEN void ReduceFloats(const Strip& s) {
   ReduceAs<Result>(kF16, s);
 }
 
+void SumRunning(bool backwards, const Strip& s) {
+  double sums[kColumns];
+  std::fill_n(sums, s.width, 0);
+  for (int64_t i = 0; i < s.length; ++i) {
+    const int64_t row = (backwards ? s.length - 1 - i : i) * s.stride;
+    for (int64_t j = 0; j < s.width; ++j) s.to.Set(row + j, static_cast<float>(sums[j] += s.from.Get(row + j)));
+  }
+}
+
 void ReduceIntegers(Reduction reduction, const Strip& s) {
+  const bool sums = reduction == Reduction::kSum || reduction == Reduction::kRunningSum;
   for (int64_t j = 0; j < s.width; ++j) {
-    int64_t result = reduction == Reduction::kSum ? 0 : INT32_MIN;
+    int64_t result = sums ? 0 : INT32_MIN;
     for (int64_t i = 0; i < s.length; ++i) {
       const int64_t x = Ints(s.from.data)[i * s.stride + j];
-      result = reduction == Reduction::kSum ? result + x : std::max(result, x);
-      Ints(s.to.data)[(reduction == Reduction::kRunningMax ? i * s.stride : 0) + j] = static_cast<int32_t>(result);
+      result = sums ? result + x : std::max(result, x);
+      Ints(s.to.data)[(IsRunning(reduction) ? i * s.stride : 0) + j] = static_cast<int32_t>(result);
     }
   }
 }
@@ -128,6 +138,8 @@ Kernel ReduceKernel(const Node& node, int threads) {
                           std::min(width, inner - column)};
         if (type.dtype == kI32) {
           ReduceIntegers(op.reduction, strip);
+        } else if (IsRunning(op.reduction)) {
+          SumRunning(op.reduction == Reduction::kRemainingSum, strip);
         } else {
           (op.reduction == Reduction::kSum ? ReduceFloats<Total> : max)(strip);
         }
