@@ -27,6 +27,7 @@ inline constexpr std::string_view kActivations = "num_activations";
 inline Axes Loaded() { return {"activation_embed_and_logits_batch", ""}; }  // A batch as it is read.
 inline Axes Tokens() { return {"activation_batch", "activation_length"}; }
 inline Axes Residual() { return {"activation_batch", "activation_norm_length", "activation_embed"}; }
+inline Axes Streams() { return {"activation_batch", "activation_norm_length", "", "activation_embed"}; }
 inline Axes PerHead() { return {"activation_batch", "activation_length", "activation_heads", "activation_kv"}; }
 inline Axes Hidden() { return {"activation_batch", "activation_length", "activation_mlp"}; }
 inline Axes Cache() { return {"", "", kKvHeads, "", ""}; }

@@ -55,4 +55,10 @@ Tensor Gate(std::string_view name, const Tensor& gate, const Tensor& value) {
   return IsSigmoidUnit(name) ? SigmoidUnit(name, {gate, value}) : Activate(name, gate) * value;
 }
 
+// Where 1 + e^x would round most of e^x away, the series takes over.
+Tensor Softplus(const Tensor& x) {
+  const Tensor small = Exp(-Abs(x));
+  return Select(Less(x, 0), 0, x) + Select(Less(small, 0.01), small * (1 - small * (0.5 - small / 3)), Ln(1 + small));
+}
+
 }  // namespace weft

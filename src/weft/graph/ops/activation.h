@@ -22,4 +22,7 @@ Tensor Activate(std::string_view name, const Tensor& x);
 // Activate(name, gate) * value.
 Tensor Gate(std::string_view name, const Tensor& gate, const Tensor& value);
 
+// ln(1 + e^x)
+Tensor Softplus(const Tensor& x);
+
 }  // namespace weft
