@@ -30,15 +30,7 @@ Tensor AddBias(const Scope& scope, const Tensor& x, const Dims& dims) {
   return x + Cast(scope.Weight("bias", dims, Initializer::Constant(0)), x.dtype());
 }
 
-// Maps the features of x [batch, length, inputs...] to `outputs`.
-Tensor Dense(const Scope& scope, const Tensor& x, Dims inputs, const Dims& outputs, Initializer initializer, bool bias,
-             Axes axes) {
-  const std::string spec = fmt::format("bt{0},{0}{1}->bt{1}", std::string_view("ij").substr(0, inputs.size()),
-                                       std::string_view("xyz").substr(0, outputs.size()));
-  inputs.insert(inputs.end(), outputs.begin(), outputs.end());
-  const Tensor y = Einsum(spec, x, Cast(scope.Weight("kernel", inputs, initializer), x.dtype()), std::move(axes));
-  return bias ? AddBias(scope, y, outputs) : y;
-}
+bool Borrows(const SelfAttentionOptions& o) { return o.shared != nullptr && !o.shared->parts.empty(); }
 
 std::array<Tensor, 3> ProjectQkv(const Scope& scope, const Tensor& x, const SelfAttentionOptions& o) {
   const auto project = [&](std::string_view name, const Dims& outputs, double gain = 1) {
@@ -46,12 +38,17 @@ std::array<Tensor, 3> ProjectQkv(const Scope& scope, const Tensor& x, const Self
                  First(Initializer::Normal(gain * InverseRoot(x.size(-1))), o.starts_at_zero), o.qkv_bias,
                  outputs.size() == 2 ? axes::PerHead() : Axes());
   };
-  const Dim size{axes::kKv, o.head_size};
   if (o.fusion == Fusion::kNone) {
     const Dims kv{{axes::kKvHeads, o.kv_heads}, {axes::kKvHeadDim, o.head_size}};
-    return {project("query", {{axes::kQueryHeads, o.query_heads}, size}, o.initial_query), project("key", kv),
-            project("value", kv)};
+    const Dim size{axes::kKv, o.output_gate ? 2 * o.head_size : o.head_size};
+    const Tensor q = project("query", {{axes::kQueryHeads, o.query_heads}, size}, o.initial_query);
+    if (Borrows(o)) return {q};
+    const Tensor k = project("key", kv);
+    return {q, k, o.keys_as_values ? k : project("value", kv)};
   }
+  Require<UsageError>(!o.output_gate && !o.keys_as_values && o.shared == nullptr,
+                      "this model's queries, keys and values cannot be one weight. Set fused_qkv=false");
+  const Dim size{axes::kKv, o.head_size};
   if (o.fusion == Fusion::kThreeWays) {
     const Tensor all = project("qkv_proj", {{axes::kQkv, 3}, {axes::kHeads, o.query_heads}, size}).Named("qkv_proj");
     const auto part = [&](int64_t i) { return Squeeze(Slice(all, 2, i, i + 1), 2).WithAxes(axes::PerHead()); };
@@ -89,6 +86,15 @@ Tensors ProjectHidden(const Scope& scope, const Tensor& x, const MlpOptions& o) 
 
 }  // namespace
 
+Tensor Dense(const Scope& scope, const Tensor& x, Dims inputs, const Dims& outputs, Initializer initializer, bool bias,
+             Axes axes) {
+  const std::string spec = fmt::format("bt{0},{0}{1}->bt{1}", std::string_view("ij").substr(0, inputs.size()),
+                                       std::string_view("xyz").substr(0, outputs.size()));
+  inputs.insert(inputs.end(), outputs.begin(), outputs.end());
+  const Tensor y = Einsum(spec, x, Cast(scope.Weight("kernel", inputs, initializer), x.dtype()), std::move(axes));
+  return bias ? AddBias(scope, y, outputs) : y;
+}
+
 Tensor Norm(const Scope& scope, const Tensor& x, const NormOptions& o) {
   const Dims dims{{axes::kNorm, x.size(-1)}};
   const Tensor weight = o.learned ? scope.Weight("scale", dims, Initializer::Constant(1 - o.offset))
@@ -104,12 +110,21 @@ Tensor Gain(const Scope& scope, const Tensor& x, double initial) {
 
 Tensor SelfAttention(const Scope& scope, const Pass& pass, const Tensor& x, const SelfAttentionOptions& o) {
   auto [q, k, v] = ProjectQkv(scope, x, o);
+  const Tensor gate = o.output_gate ? Slice(q, 3, o.head_size, 2 * o.head_size) : Tensor();
+  if (gate) q = Slice(q, 3, 0, o.head_size);
   q = NormHeads(scope / "query_norm", q, o);
-  k = NormHeads(scope / "key_norm", k, o);
+  if (k) k = NormHeads(scope / "key_norm", k, o);
   if (o.learned_scale) q = Gain(scope / "scale", q, o.scale);
-  if (o.mix_values) v = o.mix_values(v);
+  if (o.query_gain) q = Cast(Cast(q, kF32) * ExpandDims(ExpandDims(o.query_gain, 2), 3), q.dtype());
+  if (v && o.value_norm) v = Norm(scope / "value_norm", v, *o.value_norm);
+  if (v && o.mix_values) v = o.mix_values(v);
+
+  const Memory memory = Borrows(o) ? *o.shared : pass.Remember(scope, k, v);
+  if (o.shared != nullptr) *o.shared = memory;
+  const Tensor sinks = o.sinks ? scope.Weight("sinks", {{"", o.query_heads}}, Initializer::Constant(0)) : Tensor();
   const auto scale = static_cast<float>(o.learned_scale ? 1 : o.scale);
-  const Tensor context = pass.Attend(scope, q, k, v, {scale, static_cast<float>(o.soft_cap)});
+  Tensor context = pass.Attend(q, memory, {scale, static_cast<float>(o.soft_cap)}, sinks);
+  if (gate) context = context * Sigmoid(gate);
   return Dense(scope / "out", context, {{axes::kHeads, o.query_heads}, {axes::kKv, o.head_size}},
                {{axes::kEmbedAttention, x.size(-1)}},
                Last(Initializer::Normal(InverseRoot(o.query_heads * o.head_size)), o.starts_at_zero), o.out_bias,

@@ -5,6 +5,10 @@
 // The layers that families share. Each takes and returns the residual stream, [batch, length, width].
 namespace weft {
 
+// Maps the features of x [batch, length, inputs...] to `outputs`. The result gets `axes`.
+Tensor Dense(const Scope& scope, const Tensor& x, std::vector<Dim> inputs, const std::vector<Dim>& outputs,
+             Initializer initializer, bool bias, Axes axes);
+
 struct NormOptions {
   double epsilon = 1e-5;
   bool centered = false;  // LayerNorm, with its bias, and not RMSNorm.
@@ -34,6 +38,14 @@ struct SelfAttentionOptions {
   NormOptions norm;
   bool learned_scale = false;   // `scale` is the first value of a weight.
   bool starts_at_zero = false;  // The last projection starts as zeros, and the first is uniform and half as large.
+  bool sinks = false;           // Each head has a learned score that takes weight from the keys.
+  bool output_gate = false;     // A query head is projected twice as wide, and its second half gates the context.
+  bool keys_as_values = false;  // The two share one projection.
+  std::optional<NormOptions> value_norm;
+  Tensor query_gain;  // float32 [batch, length], if any.
+
+  // If set, the layer leaves its keys and values here, or uses those of an earlier layer and projects none.
+  Memory* shared = nullptr;
 
   // If set, it makes what is attended to from the layer's own values, [batch, length, kv heads, head size].
   std::function<Tensor(const Tensor&)> mix_values;

@@ -16,8 +16,7 @@ Paging::Paging(PageLayout layout, PageFormat format, int64_t tokens, int64_t seq
       sequences_(Parameter(positions_.type())),
       offsets_(Remainder(Reshape(positions_, {tokens, 1}), static_cast<double>(layout_.page_size))) {}
 
-Tensor Paging::Attend(const Scope& scope, Reach reach, const Tensor& q, const Tensor& k, const Tensor& v,
-                      const KeyRange& range, AttentionOptions options) {
+Tensors Paging::Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v) {
   Kind& kind = kinds_[reach];
   if (!kind.table) kind = {Parameter({kI32, {rows_, layout_.columns()}}), Parameter(offsets_.type())};
   const Tensor layer = scope.Repetition();
@@ -31,16 +30,33 @@ Tensor Paging::Attend(const Scope& scope, Reach reach, const Tensor& q, const Te
     kind.page_bytes += pool.bytes() / pages;
     return scope.Update(pool, [&](const Tensor& old) { return Put(old, {0, 1, along}, places, Squeeze(fresh, 0)); });
   };
-  Tensors inputs{q, range.first, range.end, sequences_, kind.table, layer};
-  if (format_.coding == PageCoding::kPlain) {
-    inputs.insert(inputs.end(), {stored(Cast(k, format_.dtype), 4), stored(Cast(v, format_.dtype), 3)});
-  } else {
-    const Coded keys = Encode(format_.coding, k, format_.scale_each_head);
-    const Coded values = Encode(format_.coding, v, format_.scale_each_head);
-    inputs.insert(inputs.end(),
-                  {stored(keys.words, 4), stored(values.words, 3), stored(keys.scales, 4), stored(values.scales, 4)});
-  }
-  return Emit<PagedAttentionOp>(inputs, options, format_.coding);
+  const auto pools = [&](const Tensor& fresh, int along) -> Coded {
+    if (format_.coding == PageCoding::kPlain) return {stored(Cast(fresh, format_.dtype), along)};
+    const Coded coded = Encode(format_.coding, fresh, format_.scale_each_head);
+    return {stored(coded.words, along), stored(coded.scales, 4)};
+  };
+  const Coded keys = pools(k, 4);
+  const Coded values = v ? pools(v, 3) : keys;
+  Tensors all{kind.table, layer, keys.words, values.words};
+  if (keys.scales) all.insert(all.end(), {keys.scales, values.scales});
+  return all;
+}
+
+Tensors Paging::Inputs(const Tensor& q, const Tensors& stored, const KeyRange& range) const {
+  Tensors inputs{q, range.first, range.end, sequences_};
+  inputs.insert(inputs.end(), stored.begin(), stored.end());
+  return inputs;
+}
+
+Tensors Paging::Attend(const Tensor& q, const Tensors& stored, const KeyRange& range, AttentionOptions options) const {
+  Tensors inputs = Inputs(q, stored, range);
+  options.block = range.block;
+  if (range.block > 0) inputs.push_back(range.chosen);
+  return Apply(std::make_shared<PagedAttentionOp>(options, format_.coding), inputs);
+}
+
+Tensor Paging::Scores(const Tensor& q, const Tensors& stored, const KeyRange& range) const {
+  return Emit<PagedScoresOp>(Inputs(q, stored, range), format_.coding);
 }
 
 }  // namespace weft

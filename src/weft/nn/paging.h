@@ -52,9 +52,11 @@ class Paging {
 
   Paging(PageLayout layout, PageFormat format, int64_t tokens, int64_t sequences);
 
-  // Writes k and v to the pages, which it declares as state, and then attends over them.
-  Tensor Attend(const Scope& scope, Reach reach, const Tensor& q, const Tensor& k, const Tensor& v,
-                const KeyRange& range, AttentionOptions options);
+  // Writes k and v, which may be empty, to the pages, which it declares as state. Returns what the two below read.
+  Tensors Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v);
+
+  Tensors Attend(const Tensor& q, const Tensors& stored, const KeyRange& range, AttentionOptions options) const;
+  Tensor Scores(const Tensor& q, const Tensors& stored, const KeyRange& range) const;
 
   const PageLayout& layout() const { return layout_; }
   const std::map<Reach, Kind>& kinds() const { return kinds_; }  // Those that have attended so far.
@@ -65,6 +67,8 @@ class Paging {
   const Tensor& sequences() const { return sequences_; }  // A row of the tables.
 
  private:
+  Tensors Inputs(const Tensor& q, const Tensors& stored, const KeyRange& range) const;
+
   PageLayout layout_;
   PageFormat format_;
   int64_t rows_;

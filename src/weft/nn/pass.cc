@@ -69,17 +69,38 @@ Pass Pass::Rotating(const RotaryOptions& options) const {
   return pass;
 }
 
-Tensor Pass::Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, AttentionOptions options) const {
-  if (rotation.cos) {
-    q = Rope(q, rotation);
-    k = Rope(k, rotation);
+Pass Pass::Mixing(BlockMixture blocks) const {
+  Pass pass = *this;
+  pass.mixture = blocks;
+  return pass;
+}
+
+Pass Pass::Choosing(const Tensor& chosen, int64_t block) const {
+  Pass pass = *this;
+  pass.keys.chosen = chosen;
+  pass.keys.block = block;
+  return pass;
+}
+
+Memory Pass::Remember(const Scope& scope, const Tensor& k, const Tensor& v) const {
+  if (paging != nullptr) return {paging->Store(scope, {window, chunk}, Rotated(k), v)};
+  return {{Rotated(k).Named("key_proj"), v ? v.Named("value_proj") : v}};
+}
+
+Tensor Pass::Attend(const Tensor& q, const Memory& memory, AttentionOptions options, const Tensor& sinks) const {
+  const Tensor rotated = paging != nullptr ? Rotated(q) : Rotated(q).Named("query_proj");
+  const KeyRange& range = keys;
+  if (paging != nullptr) {
+    const Tensors outputs = paging->Attend(rotated, memory.parts, range, options);
+    return (sinks ? AddSinks(outputs, sinks) : outputs)[0];
   }
-  if (paging != nullptr) return paging->Attend(scope, {window, chunk}, q, k, v, keys, options);
-  const Tensor named_k = k.Named("key_proj");
-  const Tensor named_v = v.Named("value_proj");
   options.causal = causal;
   options.window = causal ? window : 0;
-  return Attention(q.Named("query_proj"), named_k, named_v, keys, options);
+  return Attention(rotated, memory.parts[0], memory.parts[1], range, options, sinks);
+}
+
+Tensor Pass::Scores(const Tensor& q, const Memory& memory) const {
+  return paging != nullptr ? paging->Scores(Rotated(q), memory.parts, keys) : AllScores(Rotated(q), memory.parts[0]);
 }
 
 Tensor Pass::PreviousTokens(const Scope& /*scope*/) const {

@@ -8,6 +8,17 @@ namespace weft {
 
 class Paging;
 
+// A layer's keys and values as attention finds them: the two themselves, or with a cache what tells of their pages.
+struct Memory {
+  Tensors parts;
+};
+
+// Mixture of block attention (arXiv:2502.13189): a head sees its own block, and the others whose mean key it likes best.
+struct BlockMixture {
+  int64_t size = 0;   // Of a block; 0 for no mixture.
+  int64_t count = 0;  // Of those that it sees, with its own.
+};
+
 // All that differs between training and decoding, so that a model is written once for both.
 struct Pass {
   // Rows that hold documents side by side. A token sees the earlier ones of its own run of equal `segments`.
@@ -22,9 +33,25 @@ struct Pass {
   Pass Cut(const Tensor& length) const;      // As if the rows were cut into rows of this length, another such scalar.
   Pass Chunked(int64_t size) const;          // Chunks count from the start of a document.
   Pass Rotating(const RotaryOptions& options) const;
+  Pass Mixing(BlockMixture blocks) const;
 
-  // Attention over the keys that each token sees, with q and k rotated. With a cache, k and v join it first.
-  Tensor Attend(const Scope& scope, Tensor q, Tensor k, const Tensor& v, AttentionOptions options) const;
+  // For one layer, whose queries see only the blocks that they have chosen, as in KeyRange.
+  Pass Choosing(const Tensor& chosen, int64_t block) const;
+
+  // Rotates k, and with a cache adds both to it. v may be empty, for keys that are only scored.
+  Memory Remember(const Scope& scope, const Tensor& k, const Tensor& v) const;
+
+  // Attention of q, rotated, over the keys that each token sees. `sinks`, if any, are [heads].
+  Tensor Attend(const Tensor& q, const Memory& memory, AttentionOptions options, const Tensor& sinks = {}) const;
+  Tensor Attend(const Scope& scope, const Tensor& q, const Tensor& k, const Tensor& v, AttentionOptions options) const {
+    return Attend(q, Remember(scope, k, v), options);
+  }
+
+  // The products of q, rotated, with the keys as `keys` numbers them: float32 [batch, length, heads, keys]. Those
+  // outside a token's range mean nothing.
+  Tensor Scores(const Tensor& q, const Memory& memory) const;
+
+  Tensor Rotated(const Tensor& x) const { return rotation.cos ? Rope(x, rotation) : x; }
 
   // For each token the one before it, or -1 at the start of a document.
   Tensor PreviousTokens(const Scope& scope) const;
@@ -34,10 +61,12 @@ struct Pass {
 
   Tensor positions;  // int32 [batch, length]
   Tensor tokens;     // The same. The model sets them for its layers.
+  Tensor targets, scored;  // The same, in training and evaluation: the next tokens, and whether they carry loss.
   KeyRange keys;
   bool causal = false;  // With `window`, what AttentionOptions may promise about the keys.
   int64_t window = 0;
   int64_t chunk = 0;  // The size that Chunked was given.
+  BlockMixture mixture;
   Remat remat;
   Paging* paging = nullptr;
   int64_t longest = 0;  // With paging, the most tokens in a sequence.

@@ -41,7 +41,7 @@ Rotation Rotary(const Tensor& positions, const RotaryOptions& o) {
   for (int64_t i = 0; i < frequencies.count(); ++i) {
     const auto pair = static_cast<double>(i);
     const double kept = o.scaling ? std::lerp(1.0, 1 / o.scaling->factor, Slowing(o, *o.scaling, pair)) : 1;
-    frequencies.Set(i, kept * Frequency(o, pair));
+    frequencies.Set(i, pair + 1 <= o.turning * static_cast<double>(o.size) / 2 ? kept * Frequency(o, pair) : 0);
   }
   const Tensor angles = ExpandDims(Cast(positions, kF32), -1) * Literal(frequencies);
   const double gain = o.scaling ? o.scaling->gain : 1;

@@ -25,6 +25,7 @@ struct RotaryOptions {
   double stretch = 1;
   std::optional<RotaryScaling> scaling;
   bool interleaved = false;
+  double turning = 1;  // The share of those pairs, the fastest, that do turn (arXiv:2410.06205).
 };
 
 // The angles stay in float32 whatever the model's dtype.

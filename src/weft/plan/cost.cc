@@ -30,7 +30,9 @@ double ProductFlops(const Node& node, double attended) {
     return (op->with_gradients ? 6 : 2) * Real(in[2].count()) * Real(in[1].count());
   }
   const int products = Is<AttentionOp>(node) ? 2 : Is<GradientOp<AttentionOp>>(node) ? 5 : 0;
-  return products == 0 ? 0 : 2 * products * attended * Real(in[0].count()) * Real(in[1].size(1));
+  if (products == 0) return 0;
+  const double features = Real(in[0].count()) * (1 + Real(in[2].size(3)) / Real(in[0].size(3)));  // Keys' and values'.
+  return products * attended * features * Real(in[1].size(1));
 }
 
 // Views move nothing, and an elementwise op is fused with those that make its inputs.

@@ -76,11 +76,13 @@ Tensors RingAttentionGradient(Ring ring, const AttentionOp& op, const Tensors& c
 Shards PartitionAttention(Partitioner& p, const Node& node) {
   const auto* gradient = node.As<GradientOp<AttentionOp>>();
   AttentionOp op = gradient != nullptr ? gradient->forward : *node.As<AttentionOp>();
-  const bool ring = p.strategy().ring && node.inputs[0].size(1) == node.inputs[1].size(1);
+  const bool chooses = op.options.block > 0;  // Blocks are numbered over the whole row, so all keys are gathered.
+  const bool ring = p.strategy().ring && !chooses && node.inputs[0].size(1) == node.inputs[1].size(1);
   const std::string_view keys = ring ? "bth_" : "b_h_";
+  const std::string_view chosen = !chooses ? "" : (node.inputs.back().size(2) == 1 ? ",bt__" : ",bth_");
   Signature signature(p, node,
-                      gradient != nullptr ? fmt::format("bth_,{0},{0},bt,bt,bth_,bth_,bth->bth_,{0}", keys)
-                                          : fmt::format("bth_,{0},{0},bt,bt->bth_,bth", keys));
+                      gradient != nullptr ? fmt::format("bth_,{0},{0},bt,bt,bth_,bth_,bth{1}->bth_,{0}", keys, chosen)
+                                          : fmt::format("bth_,{0},{0},bt,bt{1}->bth_,bth", keys, chosen));
   signature.FollowInputs();
   const Split tokens = signature.SplitOf('t');
   if (tokens.axes.empty()) return signature.Apply();

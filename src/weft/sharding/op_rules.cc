@@ -40,7 +40,12 @@ std::string SignatureOf(const Node& node) {
   if (node.As<NormOp>()) return fmt::format("{0},_->{0}", WholeAlong(rank, rank - 1));
   if (node.As<GradientOp<NormOp>>()) return fmt::format("{0},_,{0}->{0},_", WholeAlong(rank, rank - 1));
   if (node.As<RopeOp>()) return "bth_,bt_->bth_";
-  if (node.As<PagedAttentionOp>()) return "__h_,__,__,__,__,,__h__->__h_";
+  if (const auto* op = node.As<PagedAttentionOp>()) {
+    return fmt::format("__h_,__,__,__,__,,__h__,__h__{},{}->__h_,__h",
+                       op->coding == PageCoding::kPlain ? "" : ",__h__,__h__",
+                       node.inputs.back().size(2) == 1 ? "____" : "__h_");  // The last is that of a choice, if any.
+  }
+  if (node.As<PagedScoresOp>()) return "__h_,__,__,__,__,,__h__->__h_";
   if (const auto* op = node.As<PutOp>()) {
     std::string whole = all;
     for (const int64_t axis : op->axes) whole[axis] = '_';
@@ -157,6 +162,19 @@ Shards PartitionAnnotation(Partitioner& p, const Node& node, const AnnotateOp& o
   return {{p.Local(node.inputs[0], sharding), sharding}};
 }
 
+// For a composite whose parts have rules.
+Shards PartitionDefinition(Partitioner& p, const Node& node) {
+  const Function definition = Definition(*node.op, node.inputs);
+  const auto shards_of = [](Partitioner& owner, const Tensors& values) {
+    Shards shards;
+    for (const Tensor& x : values) shards.push_back({owner.Local(x, owner.ShardingOf(x)), owner.ShardingOf(x)});
+    return shards;
+  };
+  Partitioner inner(p.place());
+  inner.Run(definition, shards_of(p, node.inputs));
+  return shards_of(inner, definition.results);
+}
+
 // Right for any op: every device computes all of it.
 Shards Replicate(Partitioner& p, const Node& node) {
   Tensors inputs;
@@ -182,6 +200,7 @@ Shards PartitionOp(Partitioner& p, const Node& node) {
   if (node.As<ReshapeOp>()) return PartitionReshape(p, node);
   if (node.As<BroadcastOp>()) return PartitionBroadcast(p, node);
   if (node.As<AttentionOp>() || node.As<GradientOp<AttentionOp>>()) return PartitionAttention(p, node);
+  if (node.As<SinkAttentionOp>()) return PartitionDefinition(p, node);
   if (node.As<TakeOp>()) return PartitionTake(p, node);
   if (node.As<ScatterAddOp>()) return PartitionScatterAdd(p, node);
   if (node.As<CrossEntropyOp>()) return PartitionCrossEntropy(p, node);

@@ -56,6 +56,7 @@ class Queries {
     const Tensor end = Min(block.Of(inputs[4]), static_cast<double>(keys.length));
     first_ = Reshape(Max(block.Of(inputs[3]), 0), column);
     end_ = Reshape(Select(Less(block.Places(), block.fresh), 0, end), column);  // A repeated query sees nothing.
+    if (options.block > 0) range_ = {block.Of(inputs[3]), {}, block.Of(inputs.back()), options.block};
   }
 
   const Tensor& q() const { return q_; }
@@ -86,15 +87,23 @@ class Queries {
   Tile TileOf(const Block& keys) const {
     const Tensor places = keys.Places();
     const Tensor k = keys.Of(k_);
+    const Tensor in_range = Less(Less(places, Max(first_, keys.fresh)), Less(places, end_));
     return {keys, k, keys.Of(v_),
             SoftCap(options_.scale * Product("bkgtd", "bskd", "bkgts", q_, k, kF32), options_.soft_cap),
-            Less(Less(places, Max(first_, keys.fresh)), Less(places, end_))};
+            range_.block > 0 ? in_range * Chosen(places) : in_range};
+  }
+
+  Tensor Chosen(const Tensor& places) const {
+    const Tensor chosen = Transpose(ChosenKeys(range_, places), {0, 2, 1, 3});
+    const int64_t kv_heads = chosen.size(1) == 1 ? 1 : k_.size(2);
+    return Reshape(chosen, {chosen.size(0), kv_heads, chosen.size(1) / kv_heads, block_.size, places.count()});
   }
 
   AttentionOptions options_;
   Block block_;
   Blocks keys_;
   Tensor k_, v_, q_, first_, end_;
+  KeyRange range_;  // Only if the queries choose.
 };
 
 // The carries after a step for each block of queries. The last comes first, so that what it writes for the queries
@@ -108,14 +117,17 @@ Tensors OverQueries(const AttentionOptions& options, const Tensors& inputs, int6
   });
 }
 
-Type ColumnOf(const Tensor& x) {
-  Type column{kF32, x.shape()};
-  column.shape.back() = 1;
-  return column;
+// In float32, with that many features.
+Type Resized(const Tensor& x, int64_t size) {
+  Type type{kF32, x.shape()};
+  type.shape.back() = size;
+  return type;
 }
 
+Type ColumnOf(const Tensor& x) { return Resized(x, 1); }
+
 // The context and the log-sum-exp.
-Tensors Attend(const Queries& queries) {
+Tensors Attend(const Queries& queries, int64_t value_size) {
   const Tensor& q = queries.q();
   // Each query has its top score so far, and relative to that the sum of its weights and of its weighted values.
   const auto step = [&](const Tile& tile, const Tensors& so_far) -> Tensors {
@@ -126,28 +138,35 @@ Tensors Attend(const Queries& queries) {
             decay * so_far[2] + Product("bkgts", "bskd", "bkgtd", Cast(weights, q.dtype()), tile.v, kF32)};
   };
   const Tensors last = queries.OverKeys(
-      {Full(ColumnOf(q), AttentionOp::kMasked), Full(ColumnOf(q), 0), Full({kF32, q.shape()}, 0)}, step);
+      {Full(ColumnOf(q), AttentionOp::kMasked), Full(ColumnOf(q), 0), Full(Resized(q, value_size), 0)}, step);
   const Tensor total = Select(Equal(last[1], 0), 1, last[1]);
   return {last[2] / total, last[0] + Ln(total)};
+}
+
+int64_t PagesAtOnce(const Tensors& inputs) {
+  constexpr int64_t kKeysAtOnce = 128;
+  return std::clamp<int64_t>(kKeysAtOnce / inputs[PagedAttentionOp::kKeys].size(4), 1,
+                             inputs[PagedAttentionOp::kTable].size(1));
 }
 
 }  // namespace
 
 Tensors BlockwiseAttention(const AttentionOptions& options, const Tensors& inputs, int64_t block) {
-  const auto step = [](const Queries& queries, const Tensors& wholes) -> Tensors {
-    const Tensors parts = Attend(queries);
+  const Tensor& q = inputs[0];
+  const int64_t value_size = inputs[2].size(3);
+  const auto step = [&](const Queries& queries, const Tensors& wholes) -> Tensors {
+    const Tensors parts = Attend(queries, value_size);
     return {queries.Into(wholes[0], parts[0]), queries.Into(wholes[1], parts[1])};
   };
   const Tensors outputs =
-      OverQueries(options, inputs, block, {Full(inputs[0].type(), 0), Full(ColumnOf(inputs[0]), 0)}, step);
+      OverQueries(options, inputs, block, {Full(Resized(q, value_size).As(q.dtype()), 0), Full(ColumnOf(q), 0)}, step);
   return {outputs[0], Squeeze(outputs[1], 3)};
 }
 
-Tensor BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs) {
-  constexpr int64_t kKeysAtOnce = 128;
+Tensors BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs) {
   const Tensor& q = inputs[PagedAttentionOp::kQueries];
   const int64_t page_size = inputs[PagedAttentionOp::kKeys].size(4);
-  const int64_t count = std::clamp<int64_t>(kKeysAtOnce / page_size, 1, inputs[PagedAttentionOp::kTable].size(1));
+  const int64_t count = PagesAtOnce(inputs);
   const auto keys = static_cast<double>(count * page_size);
   const Shape column{q.size(1), 1};
   const Tensor start = Max(Reshape(inputs[PagedAttentionOp::kFirst], column), 0) / static_cast<double>(page_size);
@@ -156,7 +175,7 @@ Tensor BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs
   // The carries are the context so far, and the log of the sum of its weights.
   const auto step = [&](const Tensor& index, const Tensors& so_far) -> Tensors {
     const Tensors in = op.Gather(inputs, start + index * static_cast<double>(count), count);
-    const Tensors part = BlockwiseAttention(op.options, in, count * page_size);
+    const Tensors part = BlockwiseAttention(op.GatheredOptions(), in, count * page_size);
     const Tensor added = ExpandDims(part[1], 3);
     const Tensor top = Max(so_far[1], added);
     const Tensor total = top + Ln(Exp(so_far[1] - top) + Exp(added - top));
@@ -165,7 +184,20 @@ Tensor BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs
   const Tensor zeros = Full({kF32, {q.size(1), 1, q.size(2), q.size(3)}}, 0);
   const Tensors last = Loop(Full({kI32}, 0), (Largest(reach) + (keys - 1)) / keys,
                             {zeros, Full(ColumnOf(zeros), AttentionOp::kMasked)}, step);
-  return Cast(Reshape(last[0], q.shape()), q.dtype());
+  return {Cast(Reshape(last[0], q.shape()), q.dtype()), Reshape(last[1], {1, q.size(1), q.size(2)})};
+}
+
+Tensor BlockwisePagedScores(const PagedScoresOp& op, const Tensors& inputs) {
+  const int64_t count = PagesAtOnce(inputs);
+  const auto page_size = static_cast<double>(inputs[PagedAttentionOp::kKeys].size(4));
+  const double keys = static_cast<double>(count) * page_size;
+  const auto last_start = static_cast<double>(inputs[PagedAttentionOp::kTable].size(1) - count);
+  const auto step = [&](const Tensor& index, const Tensors& scores) -> Tensors {
+    const Tensor start = Min(index * static_cast<double>(count), last_start);
+    return {UpdateSlice(scores[0], op.Part(inputs, start, count), start * page_size, 3)};
+  };
+  return Loop(Full({kI32}, 0), (Largest(inputs[PagedAttentionOp::kEnd]) + (keys - 1)) / keys,
+              {Full(op.Infer(inputs)[0], 0)}, step)[0];
 }
 
 Tensors BlockwiseAttentionGradient(const AttentionOptions& options, const Tensors& inputs, int64_t block) {
@@ -189,11 +221,11 @@ Tensors BlockwiseAttentionGradient(const AttentionOptions& options, const Tensor
       return {sums[0] + Product("bkgts", "bskd", "bkgtd", slope, tile.k, kF32), add(sums[1], slope, queries.q()),
               add(sums[2], Cast(weights, dtype), cotangent)};
     };
-    const Tensors sums = queries.OverKeys({Full({kF32, cotangent.shape()}, 0), wholes[1], wholes[2]}, inner);
+    const Tensors sums = queries.OverKeys({Full({kF32, queries.q().shape()}, 0), wholes[1], wholes[2]}, inner);
     return {queries.Into(wholes[0], sums[0]), sums[1], sums[2]};
   };
-  const Tensor zeros = Full({kF32, inputs[1].shape()}, 0);
-  const Tensors sums = OverQueries(options, inputs, block, {Full(inputs[0].type(), 0), zeros, zeros}, outer);
+  const auto zeros = [&](int input) { return Full({kF32, inputs[input].shape()}, 0); };
+  const Tensors sums = OverQueries(options, inputs, block, {Full(inputs[0].type(), 0), zeros(1), zeros(2)}, outer);
   return {sums[0], Cast(sums[1], dtype), Cast(sums[2], dtype)};
 }
 

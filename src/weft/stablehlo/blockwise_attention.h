@@ -11,6 +11,7 @@ Tensors BlockwiseAttention(const AttentionOptions& options, const Tensors& input
 Tensors BlockwiseAttentionGradient(const AttentionOptions& options, const Tensors& inputs, int64_t block);
 
 // A loop in which each token gathers a few more of its pages, for as long as any has pages left.
-Tensor BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs);
+Tensors BlockwisePagedAttention(const PagedAttentionOp& op, const Tensors& inputs);
+Tensor BlockwisePagedScores(const PagedScoresOp& op, const Tensors& inputs);
 
 }  // namespace weft::stablehlo

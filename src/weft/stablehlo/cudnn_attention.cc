@@ -24,8 +24,8 @@ namespace {
 
 constexpr int64_t kSlotsPerRow = 4;
 
-bool CanFuse(const AttentionOptions& options, const Tensor& q, const Tensor& k) {
-  return options.causal && options.soft_cap == 0 && q.dtype() != kF32 && q.size(1) == k.size(1) && q.size(1) > 1 &&
+bool CanFuse(const AttentionOptions& options, const Tensor& q, const Tensor& v) {
+  return options.causal && options.soft_cap == 0 && options.block == 0 && q.dtype() != kF32 && q.size(1) == v.size(1) && q.size(3) == v.size(3) && q.size(1) > 1 &&
          q.size(3) % 8 == 0 && q.size(3) <= 256 && q.count() <= std::numeric_limits<int32_t>::max();
 }
 
@@ -165,7 +165,7 @@ Tensors Gradient(const AttentionOptions& options, const Tensors& in, const Slots
 Tensors CudnnAttention(const Node& node, const Tensors& inputs) {
   const auto* gradient = node.As<GradientOp<AttentionOp>>();
   const AttentionOp* op = gradient != nullptr ? &gradient->forward : node.As<AttentionOp>();
-  if (op == nullptr || !CanFuse(op->options, inputs[0], inputs[1])) return {};
+  if (op == nullptr || !CanFuse(op->options, inputs[0], inputs[2])) return {};
 
   const int64_t rows = inputs[0].size(0);
   const auto per_call = static_cast<double>(rows * kSlotsPerRow);

@@ -59,7 +59,8 @@ Tensors Expand(const Node& node, const Tensors& inputs, const Target& target) {
   if (const auto* op = node.As<GradientOp<AttentionOp>>()) {
     return BlockwiseAttentionGradient(op->forward.options, inputs, AttentionBlock(target));
   }
-  if (const auto* op = node.As<PagedAttentionOp>()) return {BlockwisePagedAttention(*op, inputs)};
+  if (const auto* op = node.As<PagedAttentionOp>()) return BlockwisePagedAttention(*op, inputs);
+  if (const auto* op = node.As<PagedScoresOp>()) return {BlockwisePagedScores(*op, inputs)};
   if (const auto* op = node.As<CrossEntropyOp>()) {
     return CrossEntropyByTiles(*op, inputs, {}, kLossTile);
   }

@@ -5,7 +5,8 @@
 
 namespace weft {
 
-// Attention of a row of tokens, each over the keys of its own sequence, which lie in pages. It has no gradient.
+// Attention of a row of tokens, each over the keys of its own sequence, which lie in pages. Its outputs are those of
+// AttentionOp. It has no gradient.
 struct PagedAttentionOp final : Op {
   enum Input : uint8_t {
     kQueries,      // [1, tokens, heads, size]
@@ -25,11 +26,26 @@ struct PagedAttentionOp final : Op {
   Types Infer(const Tensors& inputs) const override;
   Tensors Define(const Tensors& inputs) const override;
 
-  // The inputs of a float32 AttentionOp in which each token is a row of the batch, and meets the keys of `count` of
-  // its pages, from column `start` [tokens, 1] of the table on.
+  // The inputs and options of a float32 AttentionOp in which each token is a row of the batch, and meets the keys of
+  // `count` of its pages, from column `start` [tokens, 1] of the table on.
   Tensors Gather(const Tensors& inputs, const Tensor& start, int64_t count) const;
+  AttentionOptions GatheredOptions() const;
 
   AttentionOptions options;
+  PageCoding coding;
+};
+
+// From the same inputs, whose values it ignores, each query's product with the key at each position of its sequence:
+// float32 [1, tokens, heads, columns * tokens in a page], with zeros outside its range.
+struct PagedScoresOp final : Op {
+  explicit PagedScoresOp(PageCoding coding) : coding(coding) {}
+  std::string_view Name() const override { return "paged_scores"; }
+  Types Infer(const Tensors& inputs) const override;
+  Tensors Define(const Tensors& inputs) const override;
+
+  // Those of `count` pages from column `start` on, an int32 scalar.
+  Tensor Part(const Tensors& inputs, const Tensor& start, int64_t count) const;
+
   PageCoding coding;
 };
 

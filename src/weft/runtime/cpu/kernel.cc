@@ -43,6 +43,7 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(NormOp), NormKernel},
       {typeid(GradientOp<NormOp>), NormGradientKernel},
       {typeid(PagedAttentionOp), PagedAttentionKernel},
+      {typeid(PagedScoresOp), PagedScoresKernel},
       {typeid(PutOp), PutKernel},
       {typeid(PackedProductOp), PackedProductKernel},
       {typeid(ReduceOp), ReduceKernel},

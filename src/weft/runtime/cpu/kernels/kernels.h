@@ -16,7 +16,7 @@ KernelFactory DynamicSliceKernel;
 KernelFactory MapKernel;
 KernelFactory MatmulKernel;
 KernelFactory NormKernel, NormGradientKernel;
-KernelFactory PagedAttentionKernel, PutKernel;
+KernelFactory PagedAttentionKernel, PagedScoresKernel, PutKernel;
 KernelFactory PackedProductKernel;
 KernelFactory RopeKernel;
 KernelFactory ScatterAlongKernel, TakeAlongKernel, TopIndicesKernel;

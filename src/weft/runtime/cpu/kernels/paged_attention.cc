@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "weft/runtime/cpu/kernels/chosen_blocks.h"
 #include "weft/runtime/cpu/kernels/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,12 +26,13 @@ using In = PagedAttentionOp::Input;
 constexpr int64_t kQueries = 8 * kTileRows;  // In a block, unless one token has more.
 
 struct Geometry {
-  explicit Geometry(const Node& node)
-      : op(*node.As<PagedAttentionOp>()),
-        dtype(node.types[0].dtype),
+  Geometry(const Node& node, AttentionOptions options, PageCoding coding)
+      : options(options),
+        coding(coding),
+        dtype(node.inputs[In::kQueries].dtype()),
         stored(node.inputs[In::kKeys].dtype()),
         tokens(node.types[0].shape[1]),
-        size(node.types[0].shape[3]),
+        size(node.inputs[In::kQueries].size(3)),
         columns(node.inputs[In::kTable].size(1)),
         layers(node.inputs[In::kKeys].size(1)),
         kv_heads(node.inputs[In::kKeys].size(2)),
@@ -37,8 +40,9 @@ struct Geometry {
         page_size(node.inputs[In::kKeys].size(4)),
         group(node.types[0].shape[2] / kv_heads),
         block(std::clamp<int64_t>(kQueries / group, 1, tokens)),
-        padded_size(RoundUp(IsFloat(stored) ? size : width * 32 / CodeBits(op.coding), kLanes)),
-        padded_page(RoundUp(page_size, kLanes)) {}
+        padded_size(RoundUp(IsFloat(stored) ? size : width * 32 / CodeBits(coding), kLanes)),
+        padded_page(RoundUp(page_size, kLanes)),
+        choosers(options.block > 0 ? node.inputs.back().size(2) : 0) {}
 
   // Of a row of scores. An odd number of cache lines keeps rows out of each other's sets.
   static int64_t Stride(int64_t keys) { return RoundUp(keys + kLanes, 32) + 16; }
@@ -47,13 +51,15 @@ struct Geometry {
     return padded_size * padded_page + block * group * (padded_size + Stride(columns * page_size) + kLanes);
   }
 
-  const PagedAttentionOp& op;
+  AttentionOptions options;
+  PageCoding coding;
   DType dtype, stored;
   int64_t tokens, size, columns, layers, kv_heads;
   int64_t width;  // Of a head as it is stored.
   int64_t page_size, group;
   int64_t block;  // The most tokens in one.
   int64_t padded_size, padded_page;
+  int64_t choosers;  // How many of a token's heads choose their own keys.
 };
 
 // Rows of a page on their way to float32.
@@ -159,20 +165,31 @@ void MultiplyPage(PageCoding coding, const Widening& page, Tile tile) {
   MultiplyTiles(tile);
 }
 
+void Cap(float* scores, int64_t count, float cap) {
+  ForVectors(count, [&](int64_t i, int64_t) HWY_ATTR {
+    Write(Splat(cap) * HyperbolicTangent(Read(scores + i) / Splat(cap)), scores + i);
+  });
+}
+
 // Turns scores into weights that do not yet sum to one, and returns their sum.
-float Exponentiate(float* scores, int64_t count, float cap) {
+float Exponentiate(float* scores, int64_t count, float& log_sum) {
   V top = Splat(AttentionOp::kMasked);
   ForVectors(count, [&](int64_t i, int64_t n) HWY_ATTR {
-    if (cap != 0) Write(Splat(cap) * HyperbolicTangent(Read(scores + i) / Splat(cap)), scores + i);
     top = hn::Max(top, FirstLanes(Read(scores + i), n, AttentionOp::kMasked));
   });
   top = hn::MaxOfLanes(kFloat, top);
+  log_sum = hn::GetLane(top);
+  if (log_sum <= AttentionOp::kMasked) {
+    std::fill_n(scores, count, 0.0F);
+    return 0;
+  }
   V sum = hn::Zero(kFloat);
   ForVectors(count, [&](int64_t i, int64_t n) HWY_ATTR {
     const V weight = FirstLanes(BoundedExp(Read(scores + i) - top), n);
     Write(weight, scores + i);
     sum += weight;
   });
+  log_sum += std::log(SumLanes(sum));
   return SumLanes(sum);
 }
 
@@ -195,18 +212,25 @@ class QueryBlock {
     stride_ = Geometry::Stride(RoundUp(end_, g.page_size) - base_);
   }
 
-  void Run(float* scratch) {
-    page_ = scratch;
-    rows_ = page_ + g_.padded_size * g_.padded_page;
-    float* totals = rows_ + count_ * g_.padded_size;
-    scores_ = totals + RoundUp(count_, kLanes);
+  void WriteScores(float* scratch) {
+    ScoreAll(scratch);
+    const int64_t positions = g_.columns * g_.page_size;
+    for (int64_t i = 0; i < count_; ++i) {
+      float* row = Floats(l_.out[0]) + Query(i) * positions;
+      std::fill_n(row, positions, 0.0F);
+      if (First(i) < End(i)) std::copy(Score(i, First(i)), Score(i, End(i)), row + First(i));
+    }
+  }
 
-    for (int64_t i = 0; i < count_; ++i) Scale(Row(l_.in[In::kQueries], i), g_.op.options.scale, Own(i));
-    for (int64_t key = base_; key < end_; key += g_.page_size) ScoreKeys(key);
+  void Attend(float* scratch) {
+    ScoreAll(scratch);
+    float* totals = rows_ + count_ * g_.padded_size;
     for (int64_t i = 0; i < count_; ++i) {
       const int64_t first = std::clamp(First(i), first_, end_);
       const int64_t end = std::clamp(End(i), first, end_);
-      totals[i] = Exponentiate(Score(i, first), end - first, g_.op.options.soft_cap);
+      if (g_.options.soft_cap != 0) Cap(Score(i, first), end - first, g_.options.soft_cap);
+      if (g_.choosers > 0) Choice(i).ForOthers([&](int64_t key) { *Score(i, key) = AttentionOp::kMasked; });
+      totals[i] = Exponentiate(Score(i, first), end - first, Floats(l_.out[1])[Query(i)]);
       std::fill(Score(i, first_), Score(i, first), 0.0F);
       std::fill(Score(i, end), Score(i, end_), 0.0F);
     }
@@ -216,16 +240,28 @@ class QueryBlock {
   }
 
  private:
+  void ScoreAll(float* scratch) {
+    page_ = scratch;
+    rows_ = page_ + g_.padded_size * g_.padded_page;
+    scores_ = rows_ + count_ * g_.padded_size + RoundUp(count_, kLanes);  // After room for the totals.
+    for (int64_t i = 0; i < count_; ++i) Scale(Row(l_.in[In::kQueries], i), g_.options.scale, Own(i));
+    for (int64_t key = base_; key < end_; key += g_.page_size) ScoreKeys(key);
+  }
+
+  ChosenBlocks Choice(int64_t i) const {
+    const int64_t chooser = g_.choosers == 1 ? token_ + i / g_.group : Query(i);
+    return {Ints(l_.in.back()) + chooser * CeilDiv(g_.columns * g_.page_size, g_.options.block), g_.options.block,
+            First(i), First(i), End(i)};
+  }
+
   int64_t First(int64_t i) const { return std::max(Ints(l_.in[In::kFirst])[token_ + i / g_.group], 0); }
   int64_t End(int64_t i) const {
     return std::min<int64_t>(Ints(l_.in[In::kEnd])[token_ + i / g_.group], g_.columns * g_.page_size);
   }
   float* Own(int64_t i) const { return rows_ + i * g_.padded_size; }
   float* Score(int64_t i, int64_t key) const { return scores_ + i * stride_ + (key - base_); }
-  Elements Row(std::byte* array, int64_t i) const {
-    const int64_t head = ((token_ + i / g_.group) * g_.kv_heads + head_) * g_.group + i % g_.group;
-    return Elements(array, g_.dtype) + head * g_.size;
-  }
+  int64_t Query(int64_t i) const { return ((token_ + i / g_.group) * g_.kv_heads + head_) * g_.group + i % g_.group; }
+  Elements Row(std::byte* array, int64_t i) const { return Elements(array, g_.dtype) + Query(i) * g_.size; }
 
   void Scale(Elements from, float factor, Elements to) const {
     ForVectors(g_.size, [&](int64_t d, int64_t n) HWY_ATTR { Write(Read(from + d, n) * Splat(factor), to + d, n); });
@@ -246,7 +282,7 @@ class QueryBlock {
     const Elements keys = Stored(In::kKeys, key);
     const int64_t next = key + g_.page_size;
     const Elements after = next < end_ ? Stored(In::kKeys, next) : Stored(In::kValues, base_);
-    MultiplyPage(g_.op.coding,
+    MultiplyPage(g_.coding,
                  {keys, g_.width, g_.page_size, page_, g_.padded_page, g_.width * g_.padded_page,
                   Scales(In::kKeyScales, key), false, after.data - keys.data},
                  {count_, std::min(next, end_) - key, g_.size, rows_, g_.padded_size, 1, page_, g_.padded_page, nullptr,
@@ -259,7 +295,7 @@ class QueryBlock {
     const int64_t first = std::max(key, first_);
     const int64_t count = std::min(next, end_) - first;
     const Elements values = Stored(In::kValues, first);
-    MultiplyPage(g_.op.coding,
+    MultiplyPage(g_.coding,
                  {values, count, g_.width, page_, g_.padded_size, g_.width, Scales(In::kValueScales, first), true,
                   next < end_ ? Stored(In::kValues, next).data - values.data : 0},
                  {count_, g_.size, count, Score(0, first), stride_, 1, page_, g_.padded_size, rows_, g_.padded_size,
@@ -278,12 +314,9 @@ class QueryBlock {
   float* scores_ = nullptr;
 };
 
-}  // namespace
-
-Kernel PagedAttentionKernel(const Node& node, int threads) {
-  const Geometry g(node);
+Kernel OverQueryBlocks(const Geometry& g, int threads, void (QueryBlock::*work)(float*)) {
   const int64_t words = RoundUp(g.ScratchWords(), 16);
-  const auto run = [g, words, threads](const Launch& l) HWY_ATTR {
+  const auto run = [g, words, threads, work](const Launch& l) HWY_ATTR {
     const int32_t* sequences = Ints(l.in[In::kSequences]);
     int32_t* starts = Ints(l.workspace) + threads * words;
     int64_t blocks = 0;
@@ -294,10 +327,21 @@ Kernel PagedAttentionKernel(const Node& node, int threads) {
     starts[blocks] = static_cast<int32_t>(g.tokens);
     l.pool.For(blocks * g.kv_heads, [&](int64_t task, int thread) HWY_ATTR {
       const int32_t* start = starts + (blocks - 1 - task % blocks);  // The longest first.
-      QueryBlock(g, l, start[0], start[1] - start[0], task / blocks).Run(Floats(l.workspace) + thread * words);
+      (QueryBlock(g, l, start[0], start[1] - start[0], task / blocks).*work)(Floats(l.workspace) + thread * words);
     });
   };
   return {run, (threads * words + g.tokens + 1) * 4};
+}
+
+}  // namespace
+
+Kernel PagedAttentionKernel(const Node& node, int threads) {
+  const auto& op = *node.As<PagedAttentionOp>();
+  return OverQueryBlocks({node, op.options, op.coding}, threads, &QueryBlock::Attend);
+}
+
+Kernel PagedScoresKernel(const Node& node, int threads) {
+  return OverQueryBlocks({node, {}, node.As<PagedScoresOp>()->coding}, threads, &QueryBlock::WriteScores);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE
@@ -306,5 +350,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu {
 WEFT_DISPATCH_KERNEL(PagedAttentionKernel)
+WEFT_DISPATCH_KERNEL(PagedScoresKernel)
 }  // namespace weft::cpu
 #endif
