@@ -64,6 +64,9 @@ void CheckSight(const Config& c, const Family& family, Faults& faults) {
   const bool chunks = c.attention_type == "chunk";
   faults.IgnoredIf(!slides, "sliding_window_size", "without attention_type=local_sliding");
   faults.IgnoredIf(!chunks, "chunk_attn_window_size", "without attention_type=chunk");
+  faults.IgnoredIf(!c.moba, "moba_chunk_size|moba_topk", "without moba");
+  faults.AddIf(c.moba && (c.attention_type != "global" || c.window_warmup_start > 0),
+               "moba chooses among all earlier blocks, so it needs attention_type=global and no window_warmup_start");
   faults.AddIf(slides && c.sliding_window_size == 0,
                fmt::format("the sliding layers of {} need a sliding_window_size", family.block));
   faults.AddIf(chunks && c.chunk_attn_window_size == 0, "attention_type=chunk needs a chunk_attn_window_size");

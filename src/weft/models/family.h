@@ -15,9 +15,9 @@ struct LayerPlace {
   int64_t index = 0;  // In their stacks, if they are stacked.
 };
 
-LayerPlace UsualPlace(const Config& config, int64_t layer);                   // In one stack, or the family's cycles.
+LayerPlace UsualPlace(const Config& config, int64_t layer);                    // In one stack, or the family's cycles.
 LayerPlace PlaceInCycles(const Config& config, int64_t layer, int64_t cycle);  // After RepeatCycles.
-LayerPlace PlaceAfterDense(const Config& config, int64_t layer);              // After RepeatDenseThenExperts.
+LayerPlace PlaceAfterDense(const Config& config, int64_t layer);               // After RepeatDenseThenExperts.
 
 // A value of decoder_block.
 struct Family {
@@ -57,7 +57,8 @@ inline constexpr std::string_view kRouterKeys =
     "moe_use_megatron_seq_aux_loss";
 
 // For Family::keys, where every layer sees as attention_type says.
-inline constexpr std::string_view kAttentionTypeKeys = "attention_type|sliding_window_size|chunk_attn_window_size";
+inline constexpr std::string_view kAttentionTypeKeys =
+    "attention_type|sliding_window_size|chunk_attn_window_size|moba|moba_chunk_size|moba_topk";
 
 Family DefaultFamily();
 Family LlamaFamily();
@@ -67,6 +68,10 @@ Family Qwen3Family();
 Family GemmaFamily();
 Family Gemma2Family();
 Family Gemma3Family();
+Family Gemma4Family();
+Family Gemma4SmallFamily();
+Family GptOssFamily();
+Family Llama4Family();
 Family Olmo3Family();
 Family Gpt2Family();
 Family Gpt3Family();

@@ -88,6 +88,7 @@ RotaryOptions LocalRotaryOf(const Config& c, bool scaled) {
 }
 
 Pass Narrowed(const Pass& pass, const Config& c) {
+  if (c.moba) return pass.Mixing({c.moba_chunk_size, c.moba_topk});
   if (c.attention_type == "local_sliding") return pass.Sliding(c.sliding_window_size);
   return c.attention_type == "chunk" ? pass.Chunked(c.chunk_attn_window_size) : pass;
 }

@@ -37,7 +37,7 @@ RotaryOptions RotaryOf(const Config& config);
 // For the sliding layers of a model that also has global ones.
 RotaryOptions LocalRotaryOf(const Config& config, bool scaled);
 
-// The pass narrowed as attention_type says.
+// The pass narrowed as attention_type and moba say.
 Pass Narrowed(const Pass& pass, const Config& config);
 
 // Applies the leading dense layers as the stack "dense_layers", and the others as "moe_layers".

@@ -126,7 +126,7 @@ Tensor SelfAttention(const Scope& scope, const Pass& pass, const Tensor& x, cons
   Tensor context = pass.Attend(q, memory, {scale, static_cast<float>(o.soft_cap)}, sinks);
   if (gate) context = context * Sigmoid(gate);
   return Dense(scope / "out", context, {{axes::kHeads, o.query_heads}, {axes::kKv, o.head_size}},
-               {{axes::kEmbedAttention, x.size(-1)}},
+               {{axes::kEmbedAttention, o.output_width > 0 ? o.output_width : x.size(-1)}},
                Last(Initializer::Normal(InverseRoot(o.query_heads * o.head_size)), o.starts_at_zero), o.out_bias,
                axes::Residual())
       .Named("out_proj");

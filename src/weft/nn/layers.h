@@ -28,6 +28,7 @@ struct SelfAttentionOptions {
   int64_t query_heads = 0;
   int64_t kv_heads = 0;
   int64_t head_size = 0;
+  int64_t output_width = 0;  // 0 for that of the input.
   double scale = 1;          // On the scores.
   double initial_query = 1;  // On the first values of the query's own kernel.
   double soft_cap = 0;

@@ -5,6 +5,7 @@
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/source.h"
 #include "weft/nn/axes.h"
+#include "weft/nn/moba.h"
 #include "weft/nn/paging.h"
 
 namespace weft {
@@ -19,6 +20,7 @@ Pass Pass::OverPackedRows(const Tensor& positions, const Tensor& segments, Remat
   const Tensor index = Iota(segments.shape(), 1);
   const Tensor first = RunningMax(Select(Equal(segments, Before(segments)), 0, index), 1);
   return {.positions = positions.WithAxes(axes::Tokens()),
+          .real = Less(0, segments).WithAxes(axes::Tokens()),
           .keys = {first.WithAxes(axes::Tokens()), (index + 1).WithAxes(axes::Tokens())},
           .causal = true,
           .remat = std::move(remat)};
@@ -89,7 +91,7 @@ Memory Pass::Remember(const Scope& scope, const Tensor& k, const Tensor& v) cons
 
 Tensor Pass::Attend(const Tensor& q, const Memory& memory, AttentionOptions options, const Tensor& sinks) const {
   const Tensor rotated = paging != nullptr ? Rotated(q) : Rotated(q).Named("query_proj");
-  const KeyRange& range = keys;
+  const KeyRange range = mixture.size > 0 ? ChooseBlocks(*this, rotated, memory) : keys;
   if (paging != nullptr) {
     const Tensors outputs = paging->Attend(rotated, memory.parts, range, options);
     return (sinks ? AddSinks(outputs, sinks) : outputs)[0];

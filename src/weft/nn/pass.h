@@ -13,7 +13,8 @@ struct Memory {
   Tensors parts;
 };
 
-// Mixture of block attention (arXiv:2502.13189): a head sees its own block, and the others whose mean key it likes best.
+// Mixture of block attention (arXiv:2502.13189): a head sees its own block, and the others whose mean key it likes
+// best.
 struct BlockMixture {
   int64_t size = 0;   // Of a block; 0 for no mixture.
   int64_t count = 0;  // Of those that it sees, with its own.
@@ -59,9 +60,10 @@ struct Pass {
   // Drops features of x [batch, length, features], with one mask along a row. A scope has one mask.
   Tensor Dropout(const Scope& scope, const Tensor& x) const;
 
-  Tensor positions;  // int32 [batch, length]
-  Tensor tokens;     // The same. The model sets them for its layers.
+  Tensor positions;        // int32 [batch, length]
+  Tensor tokens;           // The same. The model sets them for its layers.
   Tensor targets, scored;  // The same, in training and evaluation: the next tokens, and whether they carry loss.
+  Tensor real;             // The same: 0 for padding. Empty with paging.
   KeyRange keys;
   bool causal = false;  // With `window`, what AttentionOptions may promise about the keys.
   int64_t window = 0;

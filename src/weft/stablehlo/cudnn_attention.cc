@@ -25,8 +25,9 @@ namespace {
 constexpr int64_t kSlotsPerRow = 4;
 
 bool CanFuse(const AttentionOptions& options, const Tensor& q, const Tensor& v) {
-  return options.causal && options.soft_cap == 0 && options.block == 0 && q.dtype() != kF32 && q.size(1) == v.size(1) && q.size(3) == v.size(3) && q.size(1) > 1 &&
-         q.size(3) % 8 == 0 && q.size(3) <= 256 && q.count() <= std::numeric_limits<int32_t>::max();
+  return options.causal && options.soft_cap == 0 && options.block == 0 && q.dtype() != kF32 && q.size(1) == v.size(1) &&
+         q.size(3) == v.size(3) && q.size(1) > 1 && q.size(3) % 8 == 0 && q.size(3) <= 256 &&
+         q.count() <= std::numeric_limits<int32_t>::max();
 }
 
 // Each argument lists an operand's two batch dimensions, and then the one that is summed over.

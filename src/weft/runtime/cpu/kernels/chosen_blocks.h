@@ -8,7 +8,8 @@ namespace weft::cpu {
 // One query's row of KeyRange::chosen, over some keys of its range.
 struct ChosenBlocks {
   bool Any() const {
-    return begin < end && std::any_of(chosen + BlockOf(begin), chosen + BlockOf(end - 1) + 1, [](int32_t x) { return x != 0; });
+    return begin < end &&
+           std::any_of(chosen + BlockOf(begin), chosen + BlockOf(end - 1) + 1, [](int32_t x) { return x != 0; });
   }
 
   // Visits each key that is not chosen.

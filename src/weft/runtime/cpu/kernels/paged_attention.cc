@@ -166,17 +166,15 @@ void MultiplyPage(PageCoding coding, const Widening& page, Tile tile) {
 }
 
 void Cap(float* scores, int64_t count, float cap) {
-  ForVectors(count, [&](int64_t i, int64_t) HWY_ATTR {
-    Write(Splat(cap) * HyperbolicTangent(Read(scores + i) / Splat(cap)), scores + i);
-  });
+  ForVectors(count, [&](int64_t i, int64_t)
+                        HWY_ATTR { Write(Splat(cap) * HyperbolicTangent(Read(scores + i) / Splat(cap)), scores + i); });
 }
 
 // Turns scores into weights that do not yet sum to one, and returns their sum.
 float Exponentiate(float* scores, int64_t count, float& log_sum) {
   V top = Splat(AttentionOp::kMasked);
-  ForVectors(count, [&](int64_t i, int64_t n) HWY_ATTR {
-    top = hn::Max(top, FirstLanes(Read(scores + i), n, AttentionOp::kMasked));
-  });
+  ForVectors(count, [&](int64_t i, int64_t n)
+                        HWY_ATTR { top = hn::Max(top, FirstLanes(Read(scores + i), n, AttentionOp::kMasked)); });
   top = hn::MaxOfLanes(kFloat, top);
   log_sum = hn::GetLane(top);
   if (log_sum <= AttentionOp::kMasked) {
