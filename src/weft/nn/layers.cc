@@ -119,7 +119,7 @@ Tensor SelfAttention(const Scope& scope, const Pass& pass, const Tensor& x, cons
   if (v && o.value_norm) v = Norm(scope / "value_norm", v, *o.value_norm);
   if (v && o.mix_values) v = o.mix_values(v);
 
-  const Memory memory = Borrows(o) ? *o.shared : pass.Remember(scope, k, v);
+  const KeysAndValues memory = Borrows(o) ? *o.shared : pass.Remember(scope, k, v);
   if (o.shared != nullptr) *o.shared = memory;
   const Tensor sinks = o.sinks ? scope.Weight("sinks", {{"", o.query_heads}}, Initializer::Constant(0)) : Tensor();
   const auto scale = static_cast<float>(o.learned_scale ? 1 : o.scale);

@@ -46,7 +46,7 @@ struct SelfAttentionOptions {
   Tensor query_gain;  // float32 [batch, length], if any.
 
   // If set, the layer leaves its keys and values here, or uses those of an earlier layer and projects none.
-  Memory* shared = nullptr;
+  KeysAndValues* shared = nullptr;
 
   // If set, it makes what is attended to from the layer's own values, [batch, length, kv heads, head size].
   std::function<Tensor(const Tensor&)> mix_values;

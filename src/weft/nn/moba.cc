@@ -22,7 +22,7 @@ Tensor InBlocks(const Tensor& x, int64_t count, int64_t size) {
 }
 
 // Each query's product with the sum of each block's keys, which ranks them as the mean does.
-Tensor ScoreBlocks(const Pass& pass, const Tensor& q, const Memory& memory, int64_t count) {
+Tensor ScoreBlocks(const Pass& pass, const Tensor& q, const KeysAndValues& memory, int64_t count) {
   const int64_t size = pass.mixture.size;
   if (pass.paging != nullptr) {
     return Squeeze(Sum(InBlocks(pass.paging->Scores(q, memory.parts, pass.keys), count, size), 4), 4);
@@ -38,7 +38,7 @@ Tensor ScoreBlocks(const Pass& pass, const Tensor& q, const Memory& memory, int6
 
 }  // namespace
 
-KeyRange ChooseBlocks(const Pass& pass, const Tensor& q, const Memory& memory) {
+KeyRange ChooseBlocks(const Pass& pass, const Tensor& q, const KeysAndValues& memory) {
   const KeyRange& keys = pass.keys;
   const auto [size, seen] = pass.mixture;
   Require<UsageError>(keys.block == 0, "moba cannot go with another choice of keys");

@@ -84,12 +84,12 @@ Pass Pass::Choosing(const Tensor& chosen, int64_t block) const {
   return pass;
 }
 
-Memory Pass::Remember(const Scope& scope, const Tensor& k, const Tensor& v) const {
+KeysAndValues Pass::Remember(const Scope& scope, const Tensor& k, const Tensor& v) const {
   if (paging != nullptr) return {paging->Store(scope, {window, chunk}, Rotated(k), v)};
   return {{Rotated(k).Named("key_proj"), v ? v.Named("value_proj") : v}};
 }
 
-Tensor Pass::Attend(const Tensor& q, const Memory& memory, AttentionOptions options, const Tensor& sinks) const {
+Tensor Pass::Attend(const Tensor& q, const KeysAndValues& memory, AttentionOptions options, const Tensor& sinks) const {
   const Tensor rotated = paging != nullptr ? Rotated(q) : Rotated(q).Named("query_proj");
   const KeyRange range = mixture.size > 0 ? ChooseBlocks(*this, rotated, memory) : keys;
   if (paging != nullptr) {
@@ -101,7 +101,7 @@ Tensor Pass::Attend(const Tensor& q, const Memory& memory, AttentionOptions opti
   return Attention(rotated, memory.parts[0], memory.parts[1], range, options, sinks);
 }
 
-Tensor Pass::Scores(const Tensor& q, const Memory& memory) const {
+Tensor Pass::Scores(const Tensor& q, const KeysAndValues& memory) const {
   return paging != nullptr ? paging->Scores(Rotated(q), memory.parts, keys) : AllScores(Rotated(q), memory.parts[0]);
 }
 

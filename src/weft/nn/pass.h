@@ -9,7 +9,7 @@ namespace weft {
 class Paging;
 
 // A layer's keys and values as attention finds them: the two themselves, or with a cache what tells of their pages.
-struct Memory {
+struct KeysAndValues {
   Tensors parts;
 };
 
@@ -40,17 +40,17 @@ struct Pass {
   Pass Choosing(const Tensor& chosen, int64_t block) const;
 
   // Rotates k, and with a cache adds both to it. v may be empty, for keys that are only scored.
-  Memory Remember(const Scope& scope, const Tensor& k, const Tensor& v) const;
+  KeysAndValues Remember(const Scope& scope, const Tensor& k, const Tensor& v) const;
 
   // Attention of q, rotated, over the keys that each token sees. `sinks`, if any, are [heads].
-  Tensor Attend(const Tensor& q, const Memory& memory, AttentionOptions options, const Tensor& sinks = {}) const;
+  Tensor Attend(const Tensor& q, const KeysAndValues& memory, AttentionOptions options, const Tensor& sinks = {}) const;
   Tensor Attend(const Scope& scope, const Tensor& q, const Tensor& k, const Tensor& v, AttentionOptions options) const {
     return Attend(q, Remember(scope, k, v), options);
   }
 
   // The products of q, rotated, with the keys as `keys` numbers them: float32 [batch, length, heads, keys]. Those
   // outside a token's range mean nothing.
-  Tensor Scores(const Tensor& q, const Memory& memory) const;
+  Tensor Scores(const Tensor& q, const KeysAndValues& memory) const;
 
   Tensor Rotated(const Tensor& x) const { return rotation.cos ? Rope(x, rotation) : x; }
 
