@@ -34,6 +34,8 @@ AxisRules DefaultAxisRules() {
       {"embed_moe", {"fsdp", "context", "context_usp_ulysses"}},
       {"embed_router", {"fsdp", "fsdp_transpose", "context", "context_usp_ulysses"}},
       {"embed_router", {"fsdp", "context", "context_usp_ulysses"}},
+      {"q_lora", shards},
+      {"kv_lora", shards},
       {"activation_mlp", tensor},
       {"activation_batch", rows},
       {"activation_length", {"context", "context_usp_ulysses"}},

@@ -33,6 +33,9 @@ struct Family {
   // All that lies between the embedding and the last norm.
   Tensor (*layers)(const Scope& decoder, const Config&, const Parts&, const Pass&, const Tensor& x);
 
+  // One more layer like its last, for multi-token prediction.
+  Tensor (*further_layer)(const Scope& layer, const Config&, const Parts&, const Pass&, const Tensor& x) = nullptr;
+
   // Above 1, layers come in cycles of this many: sliding ones, and then a global one.
   int64_t cycle = 1;
 
@@ -73,6 +76,8 @@ Family Gemma4SmallFamily();
 Family GptOssFamily();
 Family Llama4Family();
 Family Olmo3Family();
+Family DeepSeekFamily();
+Family DeepSeek4Family();
 Family Gpt2Family();
 Family Gpt3Family();
 Family SpeedrunFamily();

@@ -21,6 +21,8 @@ inline constexpr std::string_view kQueryHeads = "q_heads";
 inline constexpr std::string_view kKvHeads = "kv_heads";
 inline constexpr std::string_view kKv = "kv";
 inline constexpr std::string_view kKvHeadDim = "kv_head_dim";
+inline constexpr std::string_view kQueryLatent = "q_lora";
+inline constexpr std::string_view kKvLatent = "kv_lora";
 inline constexpr std::string_view kQkv = "qkv";
 inline constexpr std::string_view kActivations = "num_activations";
 

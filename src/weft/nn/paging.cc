@@ -52,7 +52,7 @@ Tensors Paging::Attend(const Tensor& q, const Tensors& stored, const KeyRange& r
   Tensors inputs = Inputs(q, stored, range);
   options.block = range.block;
   if (range.block > 0) inputs.push_back(range.chosen);
-  return Apply(std::make_shared<PagedAttentionOp>(options, format_.coding), inputs);
+  return Apply(std::make_shared<PagedAttentionOp>(options, format_.coding, stored[2] == stored[3]), inputs);
 }
 
 Tensor Paging::Scores(const Tensor& q, const Tensors& stored, const KeyRange& range) const {

@@ -98,7 +98,7 @@ Types PagedAttentionOp::Infer(const Tensors& inputs) const {
   const Tensor& q = inputs[kQueries];
   const Tensor& k = inputs[kKeys];
   const int64_t positions = CheckKeys(inputs, coding);
-  Expect(inputs, kValues, {k.dtype(), {k.size(0), k.size(1), k.size(2), k.size(4), k.size(3)}});
+  if (!keys_are_values) Expect(inputs, kValues, {k.dtype(), {k.size(0), k.size(1), k.size(2), k.size(4), k.size(3)}});
   if (options.block > 0) {
     const int64_t heads = inputs.back().size(2) == 1 ? 1 : q.size(2);
     Expect(inputs, inputs.size() - 1, {kI32, {1, q.size(1), heads, (positions - 1) / options.block + 1}});
@@ -109,9 +109,9 @@ Types PagedAttentionOp::Infer(const Tensors& inputs) const {
 Tensors PagedAttentionOp::Gather(const Tensors& inputs, const Tensor& start, int64_t count) const {
   const Stretch stretch(inputs, coding, start, count);
   // What another sequence left in a page may not be finite, and then a weight of zero would not hide it.
-  Tensors gathered{stretch.Queries(), stretch.Keys(),
-                   Select(ExpandDims(ExpandDims(stretch.Seen(), 2), 3), stretch.Values(), 0), stretch.Bound(kFirst),
-                   stretch.Bound(kEnd)};
+  const Tensor keys = stretch.Keys();
+  const Tensor values = Select(ExpandDims(ExpandDims(stretch.Seen(), 2), 3), keys_are_values ? keys : stretch.Values(), 0);
+  Tensors gathered{stretch.Queries(), keys, values, stretch.Bound(kFirst), stretch.Bound(kEnd)};
   if (options.block > 0) gathered.push_back(stretch.Chosen(options.block));
   return gathered;
 }

@@ -21,7 +21,8 @@ struct PagedAttentionOp final : Op {
     kValueScales,  // The same.
   };
 
-  PagedAttentionOp(AttentionOptions options, PageCoding coding) : options(options), coding(coding) {}
+  PagedAttentionOp(AttentionOptions options, PageCoding coding, bool keys_are_values = false)
+      : options(options), coding(coding), keys_are_values(keys_are_values) {}
   std::string_view Name() const override { return "paged_attention"; }
   Types Infer(const Tensors& inputs) const override;
   Tensors Define(const Tensors& inputs) const override;
@@ -33,6 +34,7 @@ struct PagedAttentionOp final : Op {
 
   AttentionOptions options;
   PageCoding coding;
+  bool keys_are_values;  // Then the inputs for values are those for keys again.
 };
 
 // From the same inputs, whose values it ignores, each query's product with the key at each position of its sequence:

@@ -26,9 +26,10 @@ using In = PagedAttentionOp::Input;
 constexpr int64_t kQueries = 8 * kTileRows;  // In a block, unless one token has more.
 
 struct Geometry {
-  Geometry(const Node& node, AttentionOptions options, PageCoding coding)
+  Geometry(const Node& node, AttentionOptions options, PageCoding coding, bool keys_are_values = false)
       : options(options),
         coding(coding),
+        keys_are_values(keys_are_values),
         dtype(node.inputs[In::kQueries].dtype()),
         stored(node.inputs[In::kKeys].dtype()),
         tokens(node.types[0].shape[1]),
@@ -47,12 +48,15 @@ struct Geometry {
   // Of a row of scores. An odd number of cache lines keeps rows out of each other's sets.
   static int64_t Stride(int64_t keys) { return RoundUp(keys + kLanes, 32) + 16; }
 
+  int64_t PageWords() const { return (keys_are_values ? 2 : 1) * padded_size * padded_page; }
+
   int64_t ScratchWords() const {
-    return padded_size * padded_page + block * group * (padded_size + Stride(columns * page_size) + kLanes);
+    return PageWords() + block * group * (padded_size + Stride(columns * page_size) + kLanes);
   }
 
   AttentionOptions options;
   PageCoding coding;
+  bool keys_are_values;
   DType dtype, stored;
   int64_t tokens, size, columns, layers, kv_heads;
   int64_t width;  // Of a head as it is stored.
@@ -233,14 +237,14 @@ class QueryBlock {
       std::fill(Score(i, end), Score(i, end_), 0.0F);
     }
     std::fill_n(rows_, count_ * g_.padded_size, 0.0F);
-    for (int64_t key = base_; key < end_; key += g_.page_size) AddValues(key);
+    for (int64_t key = base_; key < end_; key += g_.page_size) g_.keys_are_values ? AddKeys(key) : AddValues(key);
     for (int64_t i = 0; i < count_; ++i) Scale(Own(i), totals[i] == 0 ? 0 : 1 / totals[i], Row(l_.out[0], i));
   }
 
  private:
   void ScoreAll(float* scratch) {
     page_ = scratch;
-    rows_ = page_ + g_.padded_size * g_.padded_page;
+    rows_ = page_ + g_.PageWords();
     scores_ = rows_ + count_ * g_.padded_size + RoundUp(count_, kLanes);  // After room for the totals.
     for (int64_t i = 0; i < count_; ++i) Scale(Row(l_.in[In::kQueries], i), g_.options.scale, Own(i));
     for (int64_t key = base_; key < end_; key += g_.page_size) ScoreKeys(key);
@@ -300,6 +304,22 @@ class QueryBlock {
                   rows_, g_.padded_size});
   }
 
+  // The same from a page of keys, which is turned over first.
+  void AddKeys(int64_t key) const {
+    const int64_t first = std::max(key, first_);
+    const int64_t count = std::min(key + g_.page_size, end_) - first;
+    float* keys = page_ + g_.padded_size * g_.padded_page;
+    WidenPage(g_.coding, {Stored(In::kKeys, key), g_.width, g_.page_size, keys, g_.padded_page,
+                          g_.width * g_.padded_page, Scales(In::kKeyScales, key), false, 0});
+    for (int64_t i = 0; i < count; ++i) {
+      float* row = page_ + i * g_.padded_size;
+      for (int64_t d = 0; d < g_.size; ++d) row[d] = keys[d * g_.padded_page + first - key + i];
+      std::fill(row + g_.size, row + g_.padded_size, 0.0F);
+    }
+    MultiplyTiles({count_, g_.size, count, Score(0, first), stride_, 1, page_, g_.padded_size, rows_, g_.padded_size,
+                   rows_, g_.padded_size});
+  }
+
   const Geometry& g_;
   const Launch& l_;
   int64_t token_, head_;
@@ -335,7 +355,7 @@ Kernel OverQueryBlocks(const Geometry& g, int threads, void (QueryBlock::*work)(
 
 Kernel PagedAttentionKernel(const Node& node, int threads) {
   const auto& op = *node.As<PagedAttentionOp>();
-  return OverQueryBlocks({node, op.options, op.coding}, threads, &QueryBlock::Attend);
+  return OverQueryBlocks({node, op.options, op.coding, op.keys_are_values}, threads, &QueryBlock::Attend);
 }
 
 Kernel PagedScoresKernel(const Node& node, int threads) {
