@@ -68,6 +68,8 @@ Family LlamaFamily();
 Family MistralFamily();
 Family Qwen2Family();
 Family Qwen3Family();
+Family Qwen3NextFamily();
+Family Qwen35Family();
 Family GemmaFamily();
 Family Gemma2Family();
 Family Gemma3Family();

@@ -63,7 +63,7 @@ Tensors Earlier(const Scope& scope, const Pass& pass, const Tensor& x, int64_t c
   const Shift shift = pass.paging != nullptr ? ThroughPages(scope, *pass.paging, x, most) : AlongRows(x, most);
   Tensors earlier;
   for (int64_t distance = stride; distance <= most; distance += stride) {
-    earlier.push_back(Select(Reaches(pass, distance), shift(distance), 0));
+    earlier.push_back(Select(Reaches(pass, distance), shift(distance).WithAxes(x.type().axes), 0));
   }
   return earlier;
 }

@@ -8,7 +8,8 @@ namespace weft {
 
 bool IsProjection(const Weight& weight) {
   return weight.name.ends_with("/kernel") && !weight.name.ends_with("/logits_dense/kernel") &&
-         !weight.name.ends_with("/gate/kernel") && !weight.name.ends_with("/shared_expert_gate/kernel");
+         !weight.name.ends_with("/gate/kernel") && !weight.name.ends_with("/shared_expert_gate/kernel") &&
+         !weight.name.ends_with("/conv1d/kernel") && !weight.name.ends_with("/conv/kernel");
 }
 
 Tensor Prune(const Config& config, const Tensor& kernel) {

@@ -7,6 +7,7 @@
 #include "weft/graph/ops/adamw.h"
 #include "weft/graph/ops/attention.h"
 #include "weft/graph/ops/cross_entropy.h"
+#include "weft/graph/ops/delta_rule.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
@@ -46,6 +47,8 @@ std::string SignatureOf(const Node& node) {
                        node.inputs.back().size(2) == 1 ? "____" : "__h_");  // The last is that of a choice, if any.
   }
   if (node.As<PagedScoresOp>()) return "__h_,__,__,__,__,,__h__->__h_";
+  if (node.As<PagedAttentionOp>()) return "__h_,__,__,__,__,,__h__->__h_";
+  if (node.As<PagedDeltaRuleOp>()) return "__h_,__h_,__h_,__h,__h,__,__h_->__h_,__h_";
   if (const auto* op = node.As<PutOp>()) {
     std::string whole = all;
     for (const int64_t axis : op->axes) whole[axis] = '_';
@@ -119,6 +122,18 @@ Shards PartitionPackedProduct(Partitioner& p, const Node& node) {
   Signature signature(p, node, fmt::format("{0}y,zy_->{0}z", Letters(node.inputs[0].rank() - 1)));
   signature.FollowInput(1);
   signature.FollowInputs();
+  return signature.Apply();
+}
+
+// A recurrence needs whole rows, so the axes that cut those cut the heads instead.
+Shards PartitionDeltaRule(Partitioner& p, const Node& node) {
+  Signature signature(p, node,
+                      node.As<DeltaRuleOp>() != nullptr ? "b_h_,b_h_,b_h_,b_h->b_h_"
+                                                        : "b_h_,b_h_,b_h_,b_h,b_h,b_h_->b_h_,b_h_,b_h_,b_h");
+  signature.FollowInputs();
+  Split heads = signature.SplitOf('h');
+  std::ranges::copy(p.ShardingOf(node.inputs[2]).dims[1].axes, std::back_inserter(heads.axes));
+  signature.Propose('h', heads);
   return signature.Apply();
 }
 
@@ -201,6 +216,7 @@ Shards PartitionOp(Partitioner& p, const Node& node) {
   if (node.As<BroadcastOp>()) return PartitionBroadcast(p, node);
   if (node.As<AttentionOp>() || node.As<GradientOp<AttentionOp>>()) return PartitionAttention(p, node);
   if (node.As<SinkAttentionOp>()) return PartitionDefinition(p, node);
+  if (node.As<DeltaRuleOp>() || node.As<GradientOp<DeltaRuleOp>>()) return PartitionDeltaRule(p, node);
   if (node.As<TakeOp>()) return PartitionTake(p, node);
   if (node.As<ScatterAddOp>()) return PartitionScatterAdd(p, node);
   if (node.As<CrossEntropyOp>()) return PartitionCrossEntropy(p, node);

@@ -47,6 +47,7 @@ TokenizerConfig ParseTokenizerConfig(std::string_view text) try {
   for (const auto& [key, value] : root.get_ref<const Json::object_t&>()) {
     if (key == "bos_token") config.bos = NameOf(value);
     if (key == "eos_token") config.eos = NameOf(value);
+    if (key == "pad_token") config.pad = NameOf(value);
     if (value.is_null()) continue;
     if (key == "add_bos_token") {
       config.adds_bos = value;

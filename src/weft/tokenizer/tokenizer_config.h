@@ -14,6 +14,7 @@ struct TokenizerConfig {
   // Null if the file does not mention the role, and empty if it says that there is no such token.
   std::optional<std::string> bos;
   std::optional<std::string> eos;
+  std::string pad;
 
   std::vector<AddedToken> added;   // By id. They outrank those of tokenizer.json, as in transformers.
   std::vector<std::string> named;  // Every token that has a role. These too are matched whole.

@@ -42,13 +42,20 @@ bool InCategories(std::string_view text, utf8proc_category_t first, utf8proc_cat
   return category >= first && category <= last;
 }
 
-void AppendNfc(std::string_view text, std::string& out) {
+void AppendMapped(std::string_view text, int options, std::string& out) {
   utf8proc_uint8_t* bytes = nullptr;
-  const auto size = utf8proc_map(BytesOf(text), std::ssize(text), &bytes,
-                                 static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const auto size = utf8proc_map(BytesOf(text), std::ssize(text), &bytes, static_cast<utf8proc_option_t>(options));
   const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
   if (size < 0) Fail("cannot normalize the text: {}", utf8proc_errmsg(size));
   out.append(reinterpret_cast<const char*>(bytes), size);
+}
+
+void AppendNfc(std::string_view text, std::string& out) { AppendMapped(text, UTF8PROC_STABLE | UTF8PROC_COMPOSE, out); }
+
+bool IsWhiteSpace(utf8proc_int32_t character) {
+  const utf8proc_category_t category = utf8proc_category(character);
+  return (character >= '\t' && character <= '\r') || character == 0x85 ||
+         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
 void AppendNfc9(std::string_view text, std::string& out) {
@@ -87,6 +94,23 @@ std::string ToNfc(std::string_view text) {
     AppendNfc9({begin, at}, normal);
   }
   return normal;
+}
+
+std::string Plain(std::string_view text) {
+  std::string bare;
+  AppendMapped(text, UTF8PROC_COMPAT | UTF8PROC_DECOMPOSE | UTF8PROC_STRIPMARK, bare);
+  std::string plain;
+  size_t end = 0;  // Of the last character that is no white space.
+  for (size_t at = 0; at < bare.size();) {
+    utf8proc_int32_t character = 0;
+    at += utf8proc_iterate(BytesOf(bare) + at, std::ssize(bare) - at, &character);
+    if (character == '\t' || character == '\r' || character == '\n') character = ' ';
+    if (IsWhiteSpace(character) && (plain.empty() || (character == ' ' && plain.back() == ' '))) continue;
+    utf8proc_uint8_t bytes[4];
+    plain.append(reinterpret_cast<const char*>(bytes), utf8proc_encode_char(utf8proc_tolower(character), bytes));
+    if (!IsWhiteSpace(character)) end = plain.size();
+  }
+  return !bare.empty() && bare.find_first_not_of(" \t\r\n") == std::string::npos ? " " : plain.substr(0, end);
 }
 
 }  // namespace weft

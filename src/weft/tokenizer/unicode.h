@@ -12,6 +12,10 @@ bool IsNumeral(std::string_view text);
 bool IsLetterMarkOrNumeral(std::string_view text);
 std::string ToNfc(std::string_view text);
 
+// In NFKD and lower case, without marks, and with one space for each run of ASCII's. Unless it is only that space, it has
+// no white space at either end.
+std::string Plain(std::string_view text);
+
 // The character that starts at `at`.
 inline std::string_view CharacterAt(std::string_view text, size_t at) {
   size_t end = at + 1;

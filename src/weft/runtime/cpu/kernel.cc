@@ -9,6 +9,7 @@
 #include "weft/graph/ops/adamw.h"
 #include "weft/graph/ops/attention.h"
 #include "weft/graph/ops/cross_entropy.h"
+#include "weft/graph/ops/delta_rule.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/norm.h"
@@ -44,6 +45,7 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(GradientOp<NormOp>), NormGradientKernel},
       {typeid(PagedAttentionOp), PagedAttentionKernel},
       {typeid(PagedScoresOp), PagedScoresKernel},
+      {typeid(PagedDeltaRuleOp), PagedDeltaRuleKernel},
       {typeid(PutOp), PutKernel},
       {typeid(PackedProductOp), PackedProductKernel},
       {typeid(ReduceOp), ReduceKernel},

@@ -17,6 +17,8 @@ KernelFactory MapKernel;
 KernelFactory MatmulKernel;
 KernelFactory NormKernel, NormGradientKernel;
 KernelFactory PagedAttentionKernel, PagedScoresKernel, PutKernel;
+KernelFactory PagedAttentionKernel, PutKernel;
+KernelFactory PagedDeltaRuleKernel;
 KernelFactory PackedProductKernel;
 KernelFactory RopeKernel;
 KernelFactory ScatterAlongKernel, TakeAlongKernel, TopIndicesKernel;
