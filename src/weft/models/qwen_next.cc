@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "weft/models/family.h"
 #include "weft/nn/gated_delta_net.h"
@@ -58,9 +59,9 @@ Work NextWork(const Config& c, int64_t layer) {
   const auto keys = static_cast<double>(c.gdn_num_key_heads * c.gdn_key_head_dim);
   const auto values = static_cast<double>(c.gdn_num_value_heads * c.gdn_value_head_dim);
   const double projections = 2 * keys + 3 * values + 2 * static_cast<double>(c.gdn_num_value_heads);
-  return FeedForwardWork(c, layer) +
-         Work{static_cast<double>(c.emb_dim) * projections + static_cast<double>(c.gdn_conv_kernel_dim) * (2 * keys + values),
-              4 * values * static_cast<double>(c.gdn_key_head_dim * c.max_target_length)};
+  return FeedForwardWork(c, layer) + Work{static_cast<double>(c.emb_dim) * projections +
+                                              static_cast<double>(c.gdn_conv_kernel_dim) * (2 * keys + values),
+                                          4 * values * static_cast<double>(c.gdn_key_head_dim * c.max_target_length)};
 }
 
 Strings LayerTypes(const Config& c) {
@@ -99,7 +100,8 @@ void ReadWithExperts(HubFields& fields, Config& c) {
 
 void WriteFields(const Config& c, HubFields& fields) {
   fields.Set("layer_types", fmt::format("[{}]", fmt::join(LayerTypes(c), ", ")));
-  if (c.num_experts > 1) fields.Set("shared_expert_intermediate_size", std::to_string(c.shared_experts * c.moe_mlp_dim));
+  if (c.num_experts > 1)
+    fields.Set("shared_expert_intermediate_size", std::to_string(c.shared_experts * c.moe_mlp_dim));
 }
 
 HubFormat DenseHub() {
@@ -133,9 +135,8 @@ HubFormat DenseHub() {
                                                   {"linear_attention/norm", "linear_attn.norm"},
                                                   {"linear_attention/out_proj", "linear_attn.out_proj"}},
           .name_aliases = {{"model.", "model.language_model."}},
-          .skips = [](const Config&, std::string_view name) {
-            return name.starts_with("mtp.") || name.starts_with("model.visual.");
-          }};
+          .skips = [](const Config&,
+                      std::string_view name) { return name.starts_with("mtp.") || name.starts_with("model.visual."); }};
 }
 
 HubFormat ExpertsHub(std::string_view model_type, std::string_view architecture) {

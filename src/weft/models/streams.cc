@@ -7,7 +7,7 @@ namespace weft {
 namespace {
 
 constexpr int64_t kMostPermutedStreams = 6;
-constexpr int64_t kMostRows = 1 << 24;      // Of a table, so that a sum of 64 remainders fits in an int32.
+constexpr int64_t kMostRows = 1 << 24;       // Of a table, so that a sum of 64 remainders fits in an int32.
 constexpr int64_t kMostRowsInAll = 1 << 30;  // Of a layer's tables.
 
 std::vector<int64_t> Numbers(std::string_view key, const Strings& items, int64_t least, int64_t most) {

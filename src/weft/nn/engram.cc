@@ -41,11 +41,13 @@ Tensor Engram(const Scope& scope, const Pass& pass, const Tensor& x, int64_t lay
   const Tensor memory = Cast(LookUp(scope, pass, layer, o), x.dtype()).WithAxes(axes::Hidden());
   const auto project = [&](std::string_view name, const std::vector<Dim>& outputs, Axes axes) {
     return Dense(scope / name, memory, {{axes::kMlp, memory.size(2)}}, outputs,
-                 Initializer::Normal(1 / std::sqrt(static_cast<double>(memory.size(2)))), /*bias=*/true, std::move(axes));
+                 Initializer::Normal(1 / std::sqrt(static_cast<double>(memory.size(2)))), /*bias=*/true,
+                 std::move(axes));
   };
 
   // Each stream takes as much of the memory as it agrees with it. The root keeps the gate from saturating.
-  const Tensor key = NormStreams(scope / "k_norm", project("key_proj", {{"", count}, width}, axes::Streams()), o.norm_epsilon);
+  const Tensor key =
+      NormStreams(scope / "k_norm", project("key_proj", {{"", count}, width}, axes::Streams()), o.norm_epsilon);
   const Tensor query = NormStreams(scope / "q_norm", streams, o.norm_epsilon);
   const Tensor score = Sum(Cast(query, kF32) * Cast(key, kF32), 3) / std::sqrt(static_cast<double>(width.size));
   const Tensor root = Sqrt(Max(Abs(score), 1e-6));
@@ -55,7 +57,8 @@ Tensor Engram(const Scope& scope, const Pass& pass, const Tensor& x, int64_t lay
   const Scope smoothing = scope / "short_conv";
   const Tensor normed = NormStreams(smoothing / "norm", gated, o.norm_epsilon);
   const Tensor kernel =
-      (smoothing / "conv").Weight("kernel", {{"", o.taps}, {"", 1}, {"", count * width.size}}, Initializer::Constant(0));
+      (smoothing / "conv")
+          .Weight("kernel", {{"", o.taps}, {"", 1}, {"", count * width.size}}, Initializer::Constant(0));
   const Tensor smoothed = CausalConvolution(smoothing, pass, Reshape(normed, {x.size(0), x.size(1), kernel.size(2)}),
                                             kernel, /*stride=*/std::ssize(o.least_rows) + 1);
   return Reshape(gated, x.shape()) + Reshape(Activate("silu", smoothed), x.shape());

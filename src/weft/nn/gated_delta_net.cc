@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "weft/graph/ops/activation.h"
-#include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/elementwise.h"
+#include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/norm.h"
 #include "weft/graph/ops/source.h"
 #include "weft/nn/axes.h"
@@ -54,7 +54,12 @@ Projected ProjectAll(const Scope& scope, const Tensor& x, const GatedDeltaNetOpt
   }
   const auto one = [&](std::string_view name, int64_t width) { return Project(scope / name, x, {width}, 1)[0]; };
   const Tensors qkv = Project(scope / "in_proj_qkv", x, {keys, keys, values}, 1);
-  return {qkv[0], qkv[1], qkv[2], one("in_proj_z", values), one("in_proj_b", o.value_heads), one("in_proj_a", o.value_heads)};
+  return {qkv[0],
+          qkv[1],
+          qkv[2],
+          one("in_proj_z", values),
+          one("in_proj_b", o.value_heads),
+          one("in_proj_a", o.value_heads)};
 }
 
 // Each head scaled to that length.

@@ -13,6 +13,7 @@ namespace {
 
 // [batch, length, 1]: whether the document has a token that far back.
 Tensor Reaches(const Pass& pass, int64_t distance) {
+  Require(!pass.keys.chosen, "a layer that reads its past in order cannot leave some of it out");
   return ExpandDims(Less(static_cast<double>(distance), pass.keys.end - pass.keys.first), 2);
 }
 
@@ -30,11 +31,12 @@ Shift ThroughPages(const Scope& scope, Paging& paging, const Tensor& x, int64_t 
   const Tensor layer = scope.Repetition();
   const auto row = [=, &paging, layers = scope.repeats()](int64_t distance) {
     const auto [page, offset] = paging.PlaceBefore(reach, distance);
-    return (page * static_cast<double>(layers) + layer) * static_cast<double>(page_size) + offset;  // Negative for none.
+    return (page * static_cast<double>(layers) + layer) * static_cast<double>(page_size) +
+           offset;  // Negative for none.
   };
-  const Type page{x.dtype(), {scope.repeats() * page_size, x.size(2)}, {"", x.dtype() == kI32 ? "" : axes::kHeads}};
-  const Tensor rows = paging.Update(scope, reach, page,
-                                    [&](const Tensor& old) { return Put(old, {0}, row(0), Squeeze(x, 0)); });
+  const Type page{x.dtype(), {scope.repeats() * page_size, x.size(2)}, {"", axes::kHeads}};
+  const Tensor rows =
+      paging.Update(scope, reach, page, [&](const Tensor& old) { return Put(old, {0}, row(0), Squeeze(x, 0)); });
   return [=](int64_t distance) { return Take(rows, Reshape(row(distance), {1, x.size(1)})); };
 }
 

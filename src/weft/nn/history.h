@@ -10,7 +10,8 @@ namespace weft {
 Tensors Earlier(const Scope& scope, const Pass& pass, const Tensor& x, int64_t count, int64_t stride = 1);
 
 // Each feature by itself, under a kernel [taps, 1, features] whose last tap is on the token itself.
-Tensor CausalConvolution(const Scope& scope, const Pass& pass, const Tensor& x, const Tensor& kernel, int64_t stride = 1);
+Tensor CausalConvolution(const Scope& scope, const Pass& pass, const Tensor& x, const Tensor& kernel,
+                         int64_t stride = 1);
 
 // The gated delta rule on float32 inputs, as graph/ops/delta_rule.h lists them. Each document starts from zeros.
 Tensor DeltaRule(const Scope& scope, const Pass& pass, Tensors inputs);

@@ -107,7 +107,8 @@ Tensor HyperConnect(const Scope& scope, const Tensor& x, const HyperConnectionOp
   const Tensor write = Coefficients(scope, {"post_alpha", "post_alpha_scale", "post_beta"}, joined, {o.streams});
   const Tensor mixing = Cast(Mixing(scope, joined, o), x.dtype());
   const Tensor output = ExpandDims(branch(Blend(x, read)), 2);
-  return Einsum("btij,btie->btje", mixing, x, axes::Streams()) + ExpandDims(Cast(2 * Sigmoid(write), x.dtype()), 3) * output;
+  return Einsum("btij,btie->btje", mixing, x, axes::Streams()) +
+         ExpandDims(Cast(2 * Sigmoid(write), x.dtype()), 3) * output;
 }
 
 double HyperConnectionFlops(const HyperConnectionOptions& o, int64_t width) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "weft/base/numpy_random.h"
 #include "weft/graph/ops/elementwise.h"
@@ -45,7 +46,9 @@ Array Products(const EngramOptions& o, int64_t layer, std::span<const int32_t> c
   return products;
 }
 
-Tensor Integers(Shape shape, const std::vector<int32_t>& values) { return Literal(Array::Ints(std::move(shape), values)); }
+Tensor Integers(Shape shape, const std::vector<int32_t>& values) {
+  return Literal(Array::Ints(std::move(shape), values));
+}
 
 // The number whose bits are [batch, length, 1, kBits], modulo each of `moduli`, plus `first` and the moduli before it.
 Tensor Addresses(const Tensor& bits, std::span<const int64_t> moduli, int64_t& first) {
@@ -57,7 +60,8 @@ Tensor Addresses(const Tensor& bits, std::span<const int64_t> moduli, int64_t& f
   }
   const int64_t heads = std::ssize(moduli);
   const Tensor sum = Squeeze(Sum(bits * Integers({heads, kBits}, worths), 3), 3);
-  return Remainder(sum, Integers({heads}, {moduli.begin(), moduli.end()})) + Integers({heads}, starts);
+  return Remainder(sum, Integers({heads}, std::vector<int32_t>(moduli.begin(), moduli.end()))) +
+         Integers({heads}, starts);
 }
 
 }  // namespace

@@ -16,19 +16,38 @@ Paging::Paging(PageLayout layout, PageFormat format, int64_t tokens, int64_t seq
       sequences_(Parameter(positions_.type())),
       offsets_(Remainder(Reshape(positions_, {tokens, 1}), static_cast<double>(layout_.page_size))) {}
 
-Tensors Paging::Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v) {
+Paging::Kind& Paging::KindOf(Reach reach) {
   Kind& kind = kinds_[reach];
   if (!kind.table) kind = {Parameter({kI32, {rows_, layout_.columns()}}), Parameter(offsets_.type())};
+  return kind;
+}
+
+Paging::Place Paging::PlaceBefore(Reach reach, int64_t distance) {
+  const Kind& kind = KindOf(reach);
+  const auto page_size = static_cast<double>(layout_.page_size);
+  const Tensor position = Reshape(positions_, offsets_.shape()) - static_cast<double>(distance);
+  const Tensor row = Reshape(sequences_, offsets_.shape()) * static_cast<double>(layout_.columns());
+  const Tensor page = Take(Reshape(kind.table, {kind.table.count(), 1}), Squeeze(row + position / page_size, 1));
+  return {Select(Less(position, 0), -1, page), Remainder(Max(position, 0), page_size)};
+}
+
+Tensor Paging::Update(const Scope& scope, Reach reach, Type page, const std::function<Tensor(const Tensor&)>& update) {
+  KindOf(reach).page_bytes += page.bytes();
+  page.shape[0] *= layout_.pages.contains(reach) ? layout_.pages.at(reach) : 1;
+  return scope.Update(page, update);
+}
+
+Tensors Paging::Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v) {
+  const Kind& kind = KindOf(reach);
   const Tensor layer = scope.Repetition();
   const Tensor places = Concat({kind.pages, Broadcast(layer, offsets_.shape()), offsets_}, 1);
 
   // `fresh` is [1, tokens, heads, width], and a page has its tokens along axis 3 or 4.
   const auto stored = [&](const Tensor& fresh, int along) {
-    const int64_t pages = layout_.pages.contains(reach) ? layout_.pages.at(reach) : 1;
-    Type pool{fresh.dtype(), {pages, scope.repeats(), fresh.size(2), fresh.size(3), fresh.size(3)}, axes::Cache()};
-    pool.shape[along] = layout_.page_size;
-    kind.page_bytes += pool.bytes() / pages;
-    return scope.Update(pool, [&](const Tensor& old) { return Put(old, {0, 1, along}, places, Squeeze(fresh, 0)); });
+    Type page{fresh.dtype(), {1, scope.repeats(), fresh.size(2), fresh.size(3), fresh.size(3)}, axes::Cache()};
+    page.shape[along] = layout_.page_size;
+    return Update(scope, reach, page,
+                  [&](const Tensor& old) { return Put(old, {0, 1, along}, places, Squeeze(fresh, 0)); });
   };
   const auto pools = [&](const Tensor& fresh, int along) -> Coded {
     if (format_.coding == PageCoding::kPlain) return {stored(Cast(fresh, format_.dtype), along)};

@@ -58,6 +58,15 @@ class Paging {
   Tensors Attend(const Tensor& q, const Tensors& stored, const KeyRange& range, AttentionOptions options) const;
   Tensor Scores(const Tensor& q, const Tensors& stored, const KeyRange& range) const;
 
+  // int32 [tokens, 1]: where the token lies that is `distance` before each. The page is -1 if there is none.
+  struct Place {
+    Tensor page, offset;
+  };
+  Place PlaceBefore(Reach reach, int64_t distance);
+
+  // Declares a pool as state, whose pages of that type follow each other along axis 0. Returns the next pool.
+  Tensor Update(const Scope& scope, Reach reach, Type page, const std::function<Tensor(const Tensor&)>& update);
+
   const PageLayout& layout() const { return layout_; }
   const std::map<Reach, Kind>& kinds() const { return kinds_; }  // Those that have attended so far.
 
@@ -67,6 +76,7 @@ class Paging {
   const Tensor& sequences() const { return sequences_; }  // A row of the tables.
 
  private:
+  Kind& KindOf(Reach reach);
   Tensors Inputs(const Tensor& q, const Tensors& stored, const KeyRange& range) const;
 
   PageLayout layout_;

@@ -44,8 +44,8 @@ Tensor Scope::Weight(std::string_view name, const std::vector<Dim>& dims, Initia
   return Declare(name, dims, initializer, /*learned=*/true);
 }
 
-Tensor Scope::Buffer(std::string_view name, const std::vector<Dim>& dims) const {
-  return StopGradient(Declare(name, dims, Initializer::Constant(0), /*learned=*/false));
+Tensor Scope::Buffer(std::string_view name, const std::vector<Dim>& dims, Initializer initializer) const {
+  return StopGradient(Declare(name, dims, std::move(initializer), /*learned=*/false));
 }
 
 Tensor Scope::Declare(std::string_view name, const std::vector<Dim>& dims, Initializer initializer,

@@ -44,8 +44,9 @@ class Scope {
   // In the dtype that weights are kept in.
   Tensor Weight(std::string_view name, const std::vector<Dim>& dims, Initializer initializer) const;
 
-  // A weight that is not learned. It starts as zeros.
-  Tensor Buffer(std::string_view name, const std::vector<Dim>& dims) const;
+  // A weight that is not learned.
+  Tensor Buffer(std::string_view name, const std::vector<Dim>& dims,
+                Initializer initializer = Initializer::Constant(0)) const;
 
   // What a weight that is declared here under that name is called.
   std::string PathOf(std::string_view name) const { return (*this / name).path_; }

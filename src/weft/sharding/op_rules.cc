@@ -47,7 +47,6 @@ std::string SignatureOf(const Node& node) {
                        node.inputs.back().size(2) == 1 ? "____" : "__h_");  // The last is that of a choice, if any.
   }
   if (node.As<PagedScoresOp>()) return "__h_,__,__,__,__,,__h__->__h_";
-  if (node.As<PagedAttentionOp>()) return "__h_,__,__,__,__,,__h__->__h_";
   if (node.As<PagedDeltaRuleOp>()) return "__h_,__h_,__h_,__h,__h,__,__h_->__h_,__h_";
   if (const auto* op = node.As<PutOp>()) {
     std::string whole = all;

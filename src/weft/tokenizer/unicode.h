@@ -12,8 +12,8 @@ bool IsNumeral(std::string_view text);
 bool IsLetterMarkOrNumeral(std::string_view text);
 std::string ToNfc(std::string_view text);
 
-// In NFKD and lower case, without marks, and with one space for each run of ASCII's. Unless it is only that space, it has
-// no white space at either end.
+// In NFKD and lower case, without marks, and with one space for each run of ASCII's. Unless it is only that space, it
+// has no white space at either end.
 std::string Plain(std::string_view text);
 
 // The character that starts at `at`.

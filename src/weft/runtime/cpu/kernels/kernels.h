@@ -17,7 +17,6 @@ KernelFactory MapKernel;
 KernelFactory MatmulKernel;
 KernelFactory NormKernel, NormGradientKernel;
 KernelFactory PagedAttentionKernel, PagedScoresKernel, PutKernel;
-KernelFactory PagedAttentionKernel, PutKernel;
 KernelFactory PagedDeltaRuleKernel;
 KernelFactory PackedProductKernel;
 KernelFactory RopeKernel;

@@ -107,7 +107,8 @@ Kernel PagedDeltaRuleKernel(const Node& node, int threads) {
         const int32_t* place = Ints(l.in[5]) + 4 * token;
         const int64_t at = token * heads + head;
         const auto page = [&](int64_t number) {
-          return number < 0 ? nullptr : Floats(l.out[1]) + ((number * pool.shape[1] + place[2]) * heads + head) * p.size();
+          return number < 0 ? nullptr
+                            : Floats(l.out[1]) + ((number * pool.shape[1] + place[2]) * heads + head) * p.size();
         };
         float* const output = Floats(l.out[0]) + at * p.value_size;
         if (place[1] < 0) {
