@@ -5,12 +5,13 @@
 #include "config/load.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/reference.h"
+#include "weft/config/sections.h"
 
 namespace weft {
 namespace {
 
 TEST(Keys, EachIsDeclaredOnce) {
-  EXPECT_EQ(std::ranges::count(KeyCoverage(), '\n'), Keys().size() + OtherKeys().size());
+  EXPECT_EQ(std::ranges::count(KeyCoverage(), '\n'), Keys().size() + OtherKeys().size() + NestedNames().size());
 }
 
 TEST(Keys, TheReferencePageIsCurrent) {
@@ -28,8 +29,7 @@ TEST(Keys, ThoseThatWouldChangeResultsAreRefused) {
   for (const std::string bad :
        {"mtp_num_layers=1", "dcn_sequence_parallelism=-1", "custom_mesh_and_rule=ep-as-cp",
         "context_parallel_strategy=ulysses", "num_experts=8", "tokenizer_type=wordpiece", "quantization=te_nvfp4",
-        "muon_include_routers=false", "use_qk_clip=1", "skip_step_on_nan=true", "scan_layers=maybe",
-        "student_overrides={a: 1}", "lora={lora_rank: 1}"}) {
+        "muon_include_routers=false", "use_qk_clip=1", "skip_step_on_nan=true", "scan_layers=maybe", "formatting_func_path=a.b"}) {
     EXPECT_THAT(Refusal({bad}), HasSubstr(bad.substr(0, bad.find('=')) + " cannot be")) << bad;
   }
   EXPECT_THAT(Refusal({"emb_dim=64"}), HasSubstr("set base_emb_dim"));

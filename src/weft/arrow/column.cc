@@ -1,7 +1,9 @@
 #include "weft/arrow/column.h"
 
 #include <arrow/array.h>
+#include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
+#include <arrow/scalar.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 
@@ -105,7 +107,55 @@ Cell ColumnReader::CellAt(const arrow::Array& column, int64_t row) {
   }
 }
 
+template <class Lists>
+void ColumnReader::WriteList(const arrow::Array& column, int64_t row) {
+  const auto& lists = static_cast<const Lists&>(column);
+  Require(lists.value_length(row) <= kMostRecordBytes, "a list is longer than the limit of {}", kMostRecordBytes);
+  json_.Add("[");
+  for (int64_t i = 0; i < lists.value_length(row); ++i) Write(*lists.values(), lists.value_offset(row) + i);
+  json_.Close(']');
+}
+
+// What JSON has no form for is null.
+void ColumnReader::Write(const arrow::Array& column, int64_t row) {
+  Require(std::ssize(json_.text()) <= kMostRecordBytes, "it is longer than the limit of {} bytes", kMostRecordBytes);
+  const Type::type type = column.type_id();
+  if (column.IsNull(row)) return json_.Add("null");
+  if (IsText(*column.type())) return json_.String(CellAt(column, row).text);
+  if (type == Type::LIST) return WriteList<arrow::ListArray>(column, row);
+  if (type == Type::LARGE_LIST) return WriteList<arrow::LargeListArray>(column, row);
+  if (type == Type::FIXED_SIZE_LIST) return WriteList<arrow::FixedSizeListArray>(column, row);
+  if (type == Type::EXTENSION) return Write(*static_cast<const arrow::ExtensionArray&>(column).storage(), row);
+  if (type == Type::BOOL || arrow::is_integer(type) || arrow::is_floating(type)) {
+    const std::string number = Take(column.GetScalar(row))->ToString();
+    return json_.Add(number.ends_with("nan") || number.ends_with("inf") ? "null" : number);
+  }
+  if (type != Type::STRUCT) return json_.Add("null");
+  const auto& fields = static_cast<const arrow::StructArray&>(column);
+  json_.Add("{");
+  for (int i = 0; i < fields.num_fields(); ++i) {
+    // A table gives every record all the fields that any has.
+    if (fields.field(i)->IsNull(row)) continue;
+    json_.Key(fields.type()->field(i)->name());
+    Write(*fields.field(i), row);
+  }
+  json_.Close('}');
+}
+
+void ColumnReader::AddWhole(const arrow::RecordBatch& batch) {
+  Check(batch.ValidateFull());
+  const std::shared_ptr<arrow::StructArray> records = Take(batch.ToStructArray());
+  for (int64_t row = 0; row < records->length(); ++row) {
+    sink_.Parse(++rows_, [&] {
+      json_.Clear();
+      Write(*records, row);
+      return Cell{json_.text()};
+    });
+  }
+}
+
 void ColumnReader::Add(const arrow::RecordBatch& batch) {
+  if (sink_.whole()) return AddWhole(batch);
   Check(batch.Validate());
   const std::vector<int> indices = Find(*batch.schema());
   std::shared_ptr<arrow::Array> column = batch.column(indices[0]);

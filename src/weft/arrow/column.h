@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "weft/base/files.h"
+#include "weft/base/json_writer.h"
 #include "weft/base/record_sink.h"
 
 namespace weft {
 
-// Passes the sink's column of one file's batches on to it, row by row.
+// Passes the sink's column of one file's batches on to it, or all columns if it takes whole records, row by row.
 class ColumnReader {
  public:
   ColumnReader(Path path, RecordSink& sink) : path_(std::move(path)), sink_(sink) {}
@@ -32,11 +33,16 @@ class ColumnReader {
   template <class Lists>
   Cell IdsAt(const Lists& lists, int64_t row);
   Cell CellAt(const arrow::Array& column, int64_t row);
+  void AddWhole(const arrow::RecordBatch& batch);
+  template <class Lists>
+  void WriteList(const arrow::Array& column, int64_t row);
+  void Write(const arrow::Array& column, int64_t row);
 
   Path path_;
   RecordSink& sink_;
   int64_t rows_ = 0;
   std::vector<int64_t> ids_;
+  JsonWriter json_;
 };
 
 }  // namespace weft

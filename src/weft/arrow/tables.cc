@@ -7,6 +7,8 @@
 #include <parquet/exception.h>
 #include <parquet/metadata.h>
 
+#include <numeric>
+
 #include "weft/arrow/block_stream.h"
 #include "weft/arrow/bounded_pool.h"
 #include "weft/arrow/column.h"
@@ -17,7 +19,7 @@ namespace {
 
 constexpr int64_t kBlockBytes = BlockStream::kBlockBytes;
 
-// A file of tables, open to read one column.
+// A file of tables, open to read one column or all.
 class Table {
  public:
   Table(const Path& path, RecordSink& sink) : sink_(sink), file_(OpenForArrow(path)), column_(path, sink) {}
@@ -31,15 +33,18 @@ class Table {
     decoding.set_pre_buffer(false);  // It would hold the whole column.
     const auto reader = column_.Take(
         parquet::arrow::FileReader::Make(BoundedPool(), parquet::ParquetFileReader::Open(file_, properties), decoding));
-    const int leaf = FindLeaf(*reader);
+    const std::vector<int> leaves = FindLeaves(*reader);
     const auto metadata = reader->parquet_reader()->metadata();
     for (int group = 0; group < metadata->num_row_groups(); ++group) {
       const int64_t rows = metadata->RowGroup(group)->num_rows();
-      const int64_t bytes = metadata->RowGroup(group)->ColumnChunk(leaf)->total_uncompressed_size();
+      int64_t bytes = 0;
+      for (const int leaf : leaves) {
+        bytes += std::clamp<int64_t>(metadata->RowGroup(group)->ColumnChunk(leaf)->total_uncompressed_size(), 0, 1LL << 40);
+      }
       const int64_t row_bytes = std::max<int64_t>(bytes / std::max<int64_t>(rows, 1), 1);
       reader->set_batch_size(std::clamp<int64_t>(kBlockBytes / row_bytes, 1, 256));
       const int64_t before = column_.rows();
-      const auto batches = column_.Take(reader->GetRecordBatchReader({group}, {leaf}));
+      const auto batches = column_.Take(reader->GetRecordBatchReader({group}, leaves));
       while (const auto batch = column_.Take(batches->Next())) {
         Reach(column_.rows(), metadata->num_rows());
         column_.Add(*batch);
@@ -59,18 +64,23 @@ class Table {
   }
 
  private:
-  int FindLeaf(parquet::arrow::FileReader& reader) const {
+  std::vector<int> FindLeaves(parquet::arrow::FileReader& reader) const {
+    if (sink_.whole()) {
+      std::vector<int> all(reader.parquet_reader()->metadata()->num_columns());
+      std::iota(all.begin(), all.end(), 0);
+      return all;
+    }
     std::shared_ptr<arrow::Schema> schema;
     column_.Check(reader.GetSchema(&schema));
     const std::vector<int> indices = column_.Find(*schema);
     const parquet::arrow::SchemaField* field = &reader.manifest().schema_fields.at(indices[0]);
     for (const int index : std::span(indices).subspan(1)) field = &field->children.at(index);
-    return (field->is_leaf() ? *field : field->children.at(0)).column_index;
+    return {(field->is_leaf() ? *field : field->children.at(0)).column_index};
   }
 
   void ReadIpcFile(arrow::ipc::IpcReadOptions options) {
     const auto open = [&] { return column_.Take(arrow::ipc::RecordBatchFileReader::Open(file_, options)); };
-    options.included_fields = {column_.Find(*open()->schema())[0]};
+    if (!sink_.whole()) options.included_fields = {column_.Find(*open()->schema())[0]};
     const auto reader = open();
     for (int batch = 0; batch < reader->num_record_batches(); ++batch) {
       Reach(batch, reader->num_record_batches());
@@ -84,7 +94,7 @@ class Table {
       stream = std::make_shared<BlockStream>(*file_, size_);
       return column_.Take(arrow::ipc::RecordBatchStreamReader::Open(stream, options));
     };
-    options.included_fields = {column_.Find(*open()->schema())[0]};
+    if (!sink_.whole()) options.included_fields = {column_.Find(*open()->schema())[0]};
     const auto reader = open();
     int64_t end = column_.Take(stream->Tell());  // Of the last message.
     while (const auto batch = column_.Take(reader->Next())) {

@@ -11,7 +11,8 @@ namespace weft {
 
 constexpr int64_t kMostRecordBytes = 64 << 20;
 
-// What a record holds in the column that is read: text, token ids, or nothing.
+// What a record holds in the column that is read: text, token ids, or nothing. For a sink that takes whole
+// records, the text is the record as a JSON object.
 struct Cell {
   std::string_view text;
   std::span<const int64_t> ids;
@@ -20,10 +21,11 @@ struct Cell {
 // Where the reader of a data format puts its records. `place` is a line or a record's number, from 1.
 class RecordSink {
  public:
-  explicit RecordSink(std::string_view column) : column_(column) {}
+  explicit RecordSink(std::string_view column, bool whole = false) : column_(column), whole_(whole) {}
   virtual ~RecordSink() = default;
 
   std::string_view column() const { return column_; }
+  bool whole() const { return whole_; }
 
   virtual void Add(int64_t place, Cell cell) = 0;
   // For a bad record after which the file can be read on. Throws unless the user allows one more.
@@ -63,6 +65,7 @@ class RecordSink {
 
  private:
   std::string_view column_;
+  bool whole_;
 };
 
 }  // namespace weft

@@ -146,6 +146,11 @@ void CheckData(const Config& c, Checker& check) {
   }
 }
 
+void CheckPostTraining(const Config& c, Checker& check) {
+  check.RefuseIf(c.use_sft && c.use_dpo, "use_sft|use_dpo", "use_sft and use_dpo are both true; a run has one method");
+  check.WarnIf(!c.use_dpo && c.max_prompt_length > 0, "max_prompt_length has no effect without use_dpo");
+}
+
 void CheckCurriculum(const Config& c, Checker& check) {
   for (const std::string& item : c.target_length_schedule) {
     const int64_t length = IsCount(item) ? std::stoll(item) : 0;
@@ -216,7 +221,7 @@ std::vector<std::string_view> CustomRematKeys() {
 std::vector<Conflict> FindConflicts(const Config& config) {
   Checker check;
   for (const auto part : {CheckRun, CheckModel, CheckRemat, CheckQuantization, CheckSharding, CheckData,
-                          CheckCurriculum, CheckOptimizer, CheckSampling}) {
+                          CheckPostTraining, CheckCurriculum, CheckOptimizer, CheckSampling}) {
     part(config, check);
   }
   return std::move(check.conflicts);

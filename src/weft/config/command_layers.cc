@@ -5,6 +5,7 @@
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
 #include "weft/config/other_keys.h"
+#include "weft/config/sections.h"
 #include "weft/config/words.h"
 
 namespace weft {
@@ -28,6 +29,13 @@ std::string WhyNotASetting(const std::string& argument) {
 
 Layer ReadArgumentLayer(std::span<const std::string> args, Findings& findings) {
   Layer layer;
+  const auto give = [&](std::string_view name, const Yaml& value) {
+    const std::string key = TableName(name);
+    if (layer.contains(key) && !SameMeaning(layer[key].value, value)) {
+      findings.notes.push_back(fmt::format("{} is given more than once; only the last counts", key));
+    }
+    layer[key] = {value};
+  };
   for (const std::string& argument : args) {
     const size_t equals = argument.find('=');
     const std::string key = argument.substr(0, equals);
@@ -36,11 +44,9 @@ Layer ReadArgumentLayer(std::span<const std::string> args, Findings& findings) {
       continue;
     }
     findings.Try(key, [&] {
-      const Yaml value = ReadValue(key, argument.substr(equals + 1));
-      if (layer.contains(key) && !SameMeaning(layer[key].value, value)) {
-        findings.notes.push_back(fmt::format("{} is given more than once; only the last counts", key));
-      }
-      layer[key] = {value};
+      const Yaml value = ReadValue(TableName(key), argument.substr(equals + 1));
+      if (value.kind != Yaml::Kind::kMap || !IsSection(key)) return give(key, value);
+      for (size_t i = 0; i + 1 < value.items.size(); i += 2) give(key + "." + value.items[i].text, value.items[i + 1]);
     });
   }
   return layer;
@@ -53,7 +59,7 @@ Layer ReadEnvironmentLayer(Findings& findings) {
     const size_t equals = text.find('=');
     if (!text.starts_with("M_") || equals == text.npos) continue;
     const std::string variable(text.substr(0, equals));
-    const std::string key = Lower(variable.substr(2));
+    const std::string key = TableName(Lower(variable.substr(2)));
     // Other programs have M_ variables too, so an unknown one is no error.
     if (FindKey(key) == nullptr && FindOtherKey(key) == nullptr) {
       findings.notes.push_back(fmt::format("{} is ignored: there is no key {}{}", variable, key, SuggestKey(key)));

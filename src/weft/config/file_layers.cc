@@ -7,6 +7,7 @@
 #include "weft/config/layers.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/presets.h"
+#include "weft/config/sections.h"
 #include "weft/config/words.h"
 
 namespace weft {
@@ -46,13 +47,13 @@ bool IsAsShipped(std::string_view name, const Yaml& value) {
 // A section such as lora becomes dotted keys. Any other map is the value of its key.
 void Flatten(const Yaml& map, const std::string& prefix, std::string_view file, Layer& layer, Findings& findings) {
   for (size_t i = 0; i + 1 < map.items.size(); i += 2) {
-    const std::string key = prefix + map.items[i].text;
+    const std::string name = prefix + map.items[i].text;
     const Yaml& value = map.items[i + 1];
-    const auto is_inside = [section = key + "."](const OtherKey& other) { return other.name.starts_with(section); };
-    if (value.kind == kMap && std::ranges::any_of(OtherKeys(), is_inside)) {
-      Flatten(value, key + ".", file, layer, findings);
+    if (IsSection(name) && (value.kind == kMap || value.kind == kNull)) {
+      Flatten(value, name + ".", file, layer, findings);
       continue;
     }
+    const std::string key = TableName(name);
     const std::string origin = fmt::format("{}:{}", file, map.items[i].line);
     const auto [first, is_new] = layer.emplace(key, Setting{value, origin});
     if (!is_new) findings.Fault(origin, fmt::format("{} is also at {}; keep one", key, first->second.origin));

@@ -12,6 +12,7 @@
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
 #include "weft/config/other_keys.h"
+#include "weft/config/sections.h"
 #include "weft/config/words.h"
 
 namespace weft {
@@ -34,8 +35,8 @@ class Loader {
 
   Config Load(std::span<const std::string> args) {
     const Path file = !args.empty() && IsConfigFile(args[0]) ? Path(args[0]) : Path();
-    const Layer from_file = file.empty() ? Layer() : ReadFileLayer(file, findings_);
-    const Layer from_arguments = ReadArgumentLayer(args.subspan(file.empty() ? 0 : 1), findings_);
+    const Layer from_file = file.empty() ? Layer() : WithStudentOverrides(ReadFileLayer(file, findings_));
+    const Layer from_arguments = WithStudentOverrides(ReadArgumentLayer(args.subspan(file.empty() ? 0 : 1), findings_));
     const Layer from_environment = ReadEnvironmentLayer(findings_);
     const AxisRules first_rules = config_.logical_axis_rules;
     settings_ = from_environment;
@@ -45,6 +46,7 @@ class Loader {
     }
     settings_.insert(from_arguments.begin(), from_arguments.end());  // An insert keeps what is there.
     settings_.insert(from_file.begin(), from_file.end());
+    GatherTeacherOverrides(settings_);
     const Layer from_model = ReadModel(file);
     settings_.insert(from_model.begin(), from_model.end());
 
@@ -79,7 +81,7 @@ class Loader {
     Require(users.size() < kLongestReferenceChain, "${{{}}} is behind too many other references", key);
     users.push_back(key);
     Yaml value = settings_[key].value;
-    Interpolate(value, [&](const std::string& name) { return Resolve(name, users); });
+    Interpolate(value, [&](const std::string& name) { return Resolve(TableName(name), users); });
     return resolved_[key] = value;
   }
 

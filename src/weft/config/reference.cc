@@ -7,6 +7,7 @@
 #include "weft/config/keys.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/presets.h"
+#include "weft/config/sections.h"
 #include "weft/config/words.h"
 
 namespace weft {
@@ -70,7 +71,9 @@ std::string KeyReference() {
 }
 
 std::string KeyCoverage() {
+  const Strings nested = NestedNames();
   std::map<std::string_view, std::string_view> statuses;
+  for (const std::string& name : nested) statuses[name] = "implemented";
   for (const Key& key : Keys()) statuses[key.name] = "implemented";
   for (const OtherKey& key : OtherKeys()) statuses[key.name] = key.refused ? "refused" : "no-effect";
   std::string text;

@@ -27,16 +27,19 @@ bool HasLines(FileFormat format) {
 class FileReader final : public RecordSink {
  public:
   FileReader(const DataFile& file, const CorpusOptions& options, LeftOut& left_out, const Corpus::Visit& visit)
-      : RecordSink(options.column), file_(file), options_(options), left_out_(left_out), visit_(visit) {}
+      : RecordSink(options.column, options.whole), file_(file), options_(options), left_out_(left_out), visit_(visit) {}
 
   double share_read() const { return share_read_; }
 
   void Read() {
+    Require(!whole() || file_.HasRecords(),
+            "{} is plain text, and this needs records. Name a file of JSON, CSV, Parquet or the like",
+            file_.path.string());
     if (file_.format == kPlainText) return ReadPlainText();
     if (HasLines(file_.format)) {
       TextWindow text(file_.path, options_.encoding, TextReader::Faults::kMark);
       if (file_.format == kJson) return ReadJson(text, *this);
-      if (file_.format == kCsv) return ReadCsv(text, *this);
+      if (file_.format == kCsv) return ReadCsv(text, TellingColumns(options_), *this);
       return ReadEachLine(text);
     }
     RequireFormat(file_);
@@ -50,7 +53,7 @@ class FileReader final : public RecordSink {
       return Skip(place, fmt::format("it is longer than the limit of {}", DescribeBytes(kMostRecordBytes)));
     }
     if (!HasLines(file_.format) && ScanUtf8(cell.text).valid < cell.text.size()) {
-      return Skip(place, Holds("bytes that are not UTF-8"));
+      return Skip(place, whole() ? "it holds bytes that are not UTF-8" : Holds("bytes that are not UTF-8"));
     }
     const auto wrong = std::ranges::find_if(cell.ids, [](int64_t id) { return id < 0 || id > INT32_MAX; });
     if (wrong != cell.ids.end()) return Skip(place, Holds(fmt::format("a list with {}", *wrong)));

@@ -20,6 +20,7 @@ struct CorpusOptions {
   // Of every file, as grain_file_type and Hugging Face's builders call it: arrayrecord, tfrecord, parquet, arrow, json,
   // csv, or text, which is a document a line. If empty, each file's name or content tells.
   std::string format;
+  bool whole = false;  // The text of a passage is then its whole record, as a JSON object. Plain text is an error.
 };
 
 enum class FileFormat : uint8_t { kPlainText, kLines, kJson, kCsv, kParquet, kArrow, kTfRecord, kArrayRecord };
@@ -27,6 +28,7 @@ enum class FileFormat : uint8_t { kPlainText, kLines, kJson, kCsv, kParquet, kAr
 struct DataFile : FileInfo {
   // As in "a.jsonl:12" or, for a format without lines, "a.parquet, record 12".
   std::string Where(int64_t line) const;
+  bool HasRecords() const { return format != FileFormat::kPlainText && format != FileFormat::kLines; }
 
   FileFormat format = FileFormat::kPlainText;
 };

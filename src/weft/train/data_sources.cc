@@ -10,7 +10,7 @@ namespace {
 
 class SourceFinder {
  public:
-  SourceFinder(const Config& config, DataUse use) : c_(config), training_(use == DataUse::kTraining) {}
+  SourceFinder(const Config& config, DataUse use, bool whole) : c_(config), training_(use == DataUse::kTraining), whole_(whole) {}
 
   std::vector<DataSource> Find() const {
     const std::string_view key = training_ ? TrainDataKey(c_) : EvalDataKey(c_);
@@ -45,7 +45,7 @@ class SourceFinder {
       source.shards.emplace(shards, c_.npy_dtype == "uint16" ? 2 : 4);
     } else {
       source.corpus = Corpus({source.named.patterns, Pick(c_.train_data_columns, c_.eval_data_columns)[0],
-                              c_.text_encoding, c_.base_output_directory, c_.max_bad_records, format});
+                              c_.text_encoding, c_.base_output_directory, c_.max_bad_records, format, whole_});
     }
     return source;
   }
@@ -71,10 +71,13 @@ class SourceFinder {
 
   const Config& c_;
   bool training_;
+  bool whole_;
 };
 
 }  // namespace
 
-std::vector<DataSource> FindSources(const Config& config, DataUse use) { return SourceFinder(config, use).Find(); }
+std::vector<DataSource> FindSources(const Config& config, DataUse use, bool whole) {
+  return SourceFinder(config, use, whole).Find();
+}
 
 }  // namespace weft

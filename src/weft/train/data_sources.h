@@ -20,7 +20,8 @@ struct DataSource {
   int64_t instance_length = 0;  // Of the rows that OLMo's index cuts the shards into. 0 without one.
 };
 
-// Finds the files, by whichever keys name them. Those of a data set on the hub are downloaded.
-std::vector<DataSource> FindSources(const Config& config, DataUse use);
+// Finds the files, by whichever keys name them. Those of a data set on the hub are downloaded. With `whole`,
+// the corpora give whole records.
+std::vector<DataSource> FindSources(const Config& config, DataUse use, bool whole = false);
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "weft/base/json_writer.h"
 #include "weft/base/log.h"
 
 namespace weft {
@@ -87,36 +88,45 @@ struct Header {
     return exact.empty() ? loose : exact;
   }
 
+  // Those of the first name that it has.
+  std::vector<size_t> Find(const ColumnNames& columns) const {
+    std::vector<size_t> found;
+    for (auto column = columns.begin(); column != columns.end() && found.empty(); ++column) found = Find(*column);
+    return found;
+  }
+
   char delimiter;
   std::vector<std::string> names;
 };
 
 // Of the ways to part the line, one that gives the column is best, and then one that gives most columns.
-Header AsHeader(std::string_view line, std::string_view column) {
+Header AsHeader(std::string_view line, const ColumnNames& telling) {
   std::vector<Header> headers;
   for (const char delimiter : kDelimiters) headers.emplace_back(line, delimiter);
   return *std::ranges::max_element(
-      headers, {}, [&](const Header& header) { return std::pair(!header.Find(column).empty(), header.names.size()); });
+      headers, {}, [&](const Header& header) { return std::pair(!header.Find(telling).empty(), header.names.size()); });
 }
 
 // Nothing if the file is blank.
-std::optional<Header> TakeHeader(TextWindow& text, const RecordSink& sink) {
+std::optional<Header> TakeHeader(TextWindow& text, const ColumnNames& telling, const RecordSink& sink) {
   std::optional<Header> widest;
   int64_t widest_line = 0;
   for (int titles = 0; titles <= kMostTitleLines && !text.AtEnd();) {
     const int64_t number = text.line();
     const std::string_view line = text.FirstLine();
-    Header header = AsHeader(line, sink.column());
+    Header header = AsHeader(line, telling);
     const bool blank = IsBlank(line);
     text.Drop(line.size() + 1);
     if (blank) continue;
-    const size_t found = header.Find(sink.column()).size();
-    Require(found <= 1, "{}:{}: {} columns are named {:?}. Rename all but one", text.path().string(), number, found,
-            sink.column());
+    const std::vector<size_t> found = header.Find(telling);
+    if (found.size() > 1) {
+      Fail("{}:{}: {} columns are named {:?}. Rename all but one", text.path().string(), number, found.size(),
+           header.names[found[0]]);
+    }
     // A title has fewer cells than the header, so a row of data that holds the column's name is not taken for one.
     const auto cells = [](const Header& row) { return row.names.size() - std::ranges::count_if(row.names, IsBlank); };
     const bool wider = !widest || cells(header) > cells(*widest);
-    if (found == 1 && (wider || cells(*widest) <= 1)) {
+    if (!found.empty() && (wider || cells(*widest) <= 1)) {
       if (titles > 0)
         Log("{}:{}: this is taken as the header, and what is above as a title", text.path().string(), number);
       return header;
@@ -133,18 +143,19 @@ std::optional<Header> TakeHeader(TextWindow& text, const RecordSink& sink) {
 
 }  // namespace
 
-bool IsCsvHeader(std::string_view line, std::string_view column) {
-  const Header header = AsHeader(line, column);
-  return header.names.size() > 1 && std::ranges::count(header.names, column) == 1;
+bool IsCsvHeader(std::string_view line, const ColumnNames& telling) {
+  const Header header = AsHeader(line, telling);
+  return header.names.size() > 1 &&
+         std::ranges::any_of(telling, [&](auto column) { return std::ranges::count(header.names, column) == 1; });
 }
 
-void ReadCsv(TextWindow& text, RecordSink& sink) {
-  const std::optional<Header> header = TakeHeader(text, sink);
+void ReadCsv(TextWindow& text, const ColumnNames& telling, RecordSink& sink) {
+  const std::optional<Header> header = TakeHeader(text, telling, sink);
   if (!header) return;
-  const size_t column = header->Find(sink.column())[0];
-  const bool spaced = column > 0 && header->names[column].starts_with(' ');  // After each delimiter, as people type.
+  const size_t wanted = header->Find(telling)[0];
   Row row;
   std::string cell;
+  JsonWriter record;
   for (; !text.AtEnd(); text.Drop(row.size + 1)) {
     text.DropMark();
     for (bool more = true;; more = text.Widen()) {
@@ -164,10 +175,22 @@ void ReadCsv(TextWindow& text, RecordSink& sink) {
       Require(row.fields.size() == header->names.size(),
               "the header has {} fields and this row has {}. A field with a {:?} or a line break needs quotes",
               header->names.size(), row.fields.size(), header->delimiter);
-      const std::string_view field = row.fields[column];
-      cell = quoted ? Unquote(field) : std::string(field);
-      if (spaced && field.starts_with(' ')) cell.erase(0, 1);
-      return Cell{cell};
+      const auto read = [&](size_t column) -> std::string_view {
+        const std::string_view field = row.fields[column];
+        cell = quoted ? Unquote(field) : std::string(field);
+        // People type a space after each delimiter.
+        if (column > 0 && header->names[column].starts_with(' ') && field.starts_with(' ')) cell.erase(0, 1);
+        return cell;
+      };
+      if (!sink.whole()) return Cell{read(wanted)};
+      record.Clear();
+      record.Add("{");
+      for (size_t column = 0; column < row.fields.size(); ++column) {
+        record.Key(Trim(header->names[column]));
+        record.String(read(column));
+      }
+      record.Close('}');
+      return Cell{record.text()};
     });
   }
 }

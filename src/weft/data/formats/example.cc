@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "weft/base/text.h"
 #include "weft/base/wire.h"
 
 namespace weft {
@@ -48,13 +49,42 @@ Cell ExampleParser::CellOf(std::string_view feature) {
     text = value.bytes;
   });
   if (text) return {*text};
+  ReadIds(feature);
+  return {.ids = ids_};
+}
+
+// A feature of one string is that string, and any other a list. Floats, and bytes such as an image's, are left out.
+Cell ExampleParser::Whole(std::string_view record) {
+  json_.Clear();
+  json_.Add("{");
+  ForEach(record, kOnly, [&](const Wire::Field& features) {
+    ForEach(features.bytes, kOnly, [&](const Wire::Field& entry) {
+      const std::string_view feature = Last(entry.bytes, kValue);
+      std::vector<std::string_view> texts;
+      ForEach(Last(feature, kBytesList), kOnly, [&](const Wire::Field& value) {
+        if (ScanUtf8(value.bytes).valid == value.bytes.size()) texts.push_back(value.bytes);
+      });
+      ReadIds(feature);
+      if (texts.empty() && ids_.empty()) return;
+      json_.Key(Last(entry.bytes, kKey));
+      if (texts.size() == 1) return json_.String(texts[0]);
+      json_.Add("[");
+      for (const std::string_view text : texts) json_.String(text);
+      for (const int64_t id : ids_) json_.Add(std::to_string(id));
+      json_.Close(']');
+    });
+  });
+  json_.Close('}');
+  return {json_.text()};
+}
+
+void ExampleParser::ReadIds(std::string_view feature) {
   ids_.clear();
   ForEach(Last(feature, kInt64List), kOnly, [&](const Wire::Field& values) {
     if (values.bytes.data() == nullptr) ids_.push_back(static_cast<int64_t>(values.number));
     for (Wire packed(values.bytes, kDamaged); !packed.empty();)
       ids_.push_back(static_cast<int64_t>(packed.TakeVarint()));
   });
-  return {.ids = ids_};
 }
 
 }  // namespace weft

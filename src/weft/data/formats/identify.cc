@@ -68,7 +68,7 @@ std::string_view SkipBlanks(std::string_view text) {
 class Head {
  public:
   Head(const Path& file, const CorpusOptions& options)
-      : stream_(file, options.encoding, TextReader::Faults::kMark), column_(options.column) {
+      : stream_(file, options.encoding, TextReader::Faults::kMark), columns_(TellingColumns(options)) {
     stream_.Widen();
     text_ = SkipBlanks(stream_.window());
     line_ = text_.substr(0, text_.find('\n'));
@@ -81,20 +81,26 @@ class Head {
     const bool object = line_.starts_with("{\"") && line_.ends_with('}') && line_.find("\":") != line_.npos;
     const bool array = text_.starts_with('[') && SkipBlanks(text_.substr(1)).starts_with('{') && HasKey(text_);
     if (object || array || (line_.starts_with('{') && HasKey(line_))) return kJson;
-    return IsCsvHeader(line_, column_) ? kCsv : kPlainText;
+    return IsCsvHeader(line_, columns_) ? kCsv : kPlainText;
   }
 
  private:
   bool HasKey(std::string_view text) const {
-    return text.find(fmt::format("\"{}\":", column_)) != text.npos ||
-           text.find(fmt::format("\"{}\":", column_.substr(0, column_.find('.')))) != text.npos;
+    const auto has = [&](std::string_view key) { return text.find(fmt::format("\"{}\":", key)) != text.npos; };
+    return std::ranges::any_of(columns_, [&](auto name) { return has(name) || has(name.substr(0, name.find('.'))); });
   }
 
   TextWindow stream_;
-  std::string_view column_, text_, line_;
+  ColumnNames columns_;
+  std::string_view text_, line_;
 };
 
 }  // namespace
+
+std::vector<std::string_view> TellingColumns(const CorpusOptions& options) {
+  if (!options.whole) return {options.column};
+  return {options.column, "messages", "conversations", "prompt", "instruction", "question", "chosen"};
+}
 
 Identity Identify(const FileInfo& file, const CorpusOptions& options) {
   const Path& path = file.path;

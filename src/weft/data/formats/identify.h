@@ -8,6 +8,9 @@
 
 namespace weft {
 
+// The columns by any of which records are told from settings, and a table's header from its title.
+std::vector<std::string_view> TellingColumns(const CorpusOptions& options);
+
 // What a file is. Without a format it is no source of documents.
 struct Identity {
   std::optional<FileFormat> format;

@@ -24,6 +24,7 @@ class RecordParser {
  private:
   Cell Parse(std::string_view record) try {
     text_.RequireValid(record);
+    if (sink_.whole()) return {record};  // Whoever takes it has to parse it anyway.
     padded_.assign(record).append(simdjson::SIMDJSON_PADDING, ' ');
     json::document document = parser_.iterate(padded_.data(), record.size(), padded_.size());
     // As in `datasets`, a bare string is the column "text".
