@@ -228,9 +228,10 @@ Array SafetensorsReader::Read(const std::string& name) const {
 }
 
 std::shared_ptr<const std::byte> SafetensorsReader::Map(const std::string& name) const {
-  const Entry& entry = Readable(name);
+  const Entry& entry = entries_.contains(name) ? entries_.at(name) : Readable(name);
   if (mapped_) return mapped_->Map(entry.offset, entry.bytes);
-  const auto copy = std::make_shared<const Array>(Read(name));
+  const auto copy = std::make_shared<std::vector<std::byte>>(entry.bytes);
+  file_.Read(entry.offset, *copy);
   return {copy, copy->data()};
 }
 

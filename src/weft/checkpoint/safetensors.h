@@ -55,8 +55,8 @@ class SafetensorsReader {
 
   Array Read(const std::string& name) const;
 
-  // The tensor's bytes, resident only while the pointer lasts. Older files do not align their elements. From a disk
-  // and without checksums, they are not copied.
+  // The tensor's bytes, in any dtype, resident only while the pointer lasts. Older files do not align their elements.
+  // From a disk and without checksums, they are not copied.
   std::shared_ptr<const std::byte> Map(const std::string& name) const;
 
   // Fills an array of the tensor's shape, casting between float types with no second copy of the tensor in memory.

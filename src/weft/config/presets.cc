@@ -28,6 +28,19 @@ constexpr std::string_view kQwen2 =
 constexpr std::string_view kQwen3 =
     "decoder_block: qwen3, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-6, "
     "normalize_embedding_logits: false, rope_max_timescale: 1000000, use_qk_norm: true";
+constexpr std::string_view kMixtral =
+    "decoder_block: mixtral, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-5, "
+    "logits_via_embedding: false, rope_max_timescale: 1000000, enable_dropout: false, num_experts: 8, "
+    "num_experts_per_tok: 2";
+constexpr std::string_view kQwen3Moe =
+    "decoder_block: qwen3_moe, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-6, "
+    "rope_max_timescale: 10000000, use_qk_norm: true, enable_dropout: false, num_experts: 128, num_experts_per_tok: 8, "
+    "base_moe_mlp_dim: 768, norm_topk_prob: true";
+constexpr std::string_view kEnvy =
+    "decoder_block: envy, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-5, "
+    "logits_via_embedding: true, rope_max_timescale: 500000, use_qk_norm: true, use_post_ffw_norm: true, "
+    "enable_dropout: false, num_experts_per_tok: 1, interleave_moe_layer_step: 2, "
+    "inhomogeneous_layer_cycle_interval: 2";
 constexpr std::string_view kGemma =
     "decoder_block: gemma, mlp_activations: [gelu, linear], normalization_layer_epsilon: 1e-6, "
     "logits_via_embedding: true";
@@ -56,6 +69,7 @@ constexpr std::string_view kTied = "logits_via_embedding: true";
 constexpr std::string_view kUntied = "logits_via_embedding: false";
 constexpr std::string_view kTiedNoDropout = "logits_via_embedding: true, enable_dropout: false";
 constexpr std::string_view kUntiedNoDropout = "logits_via_embedding: false, enable_dropout: false";
+constexpr std::string_view kLongQwen = "logits_via_embedding: true, enable_dropout: false, rope_max_timescale: 5000000";
 constexpr std::string_view kShortGpt3 = "trainable_position_size: 16384, max_target_length: 1024";
 constexpr std::string_view kLongOlmo =
     "rope_type: yarn, rope_factor: 8, original_max_position_embeddings: 8192, max_position_embeddings: 65536";
@@ -80,17 +94,34 @@ constexpr Preset kPresets[] = {
     {"llama3.2-3b",                kLlama32, 3072,  24,  8, 128,  8192,  28, 128256},
     {"llama3.3-70b",               kLlama3,  8192,  64,  8, 128, 28672,  80, 128256, "", kLlama31Rope},
     {"mistral-7b",                 kMistral, 4096,  32,  8, 128, 14336,  32,  32000},
+    {"mixtral-8x7b",               kMixtral, 4096,  32,  8, 128, 14336,  32,  32000, "base_moe_mlp_dim: 14336"},
+    {"mixtral-8x22b",              kMixtral, 6144,  48,  8, 128, 16384,  56,  32768, "base_moe_mlp_dim: 16384"},
     {"qwen2.5-1.5b",               kQwen2,   1536,  12,  2, 128,  8960,  28, 151936, kTied},
     {"qwen2.5-7b",                 kQwen2,   3584,  28,  4, 128, 18944,  28, 152064, kUntied},
     {"qwen2.5-14b",                kQwen2,   5120,  40,  8, 128, 13824,  48, 152064, kUntied},
     {"qwen3-0.6b",                 kQwen3,   1024,  16,  8, 128,  3072,  28, 151936, kTiedNoDropout},
     {"qwen3-1.7b|qwen3-1.7b-base", kQwen3,   2048,  16,  8, 128,  6144,  28, 151936, kTiedNoDropout},
     {"qwen3-4b|qwen3-4b-base",     kQwen3,   2560,  32,  8, 128,  9728,  36, 151936, kTiedNoDropout},
-    {"qwen3-4b-thinking-2507",     kQwen3,   2560,  32,  8, 128,  9728,  36, 151936,
-     "logits_via_embedding: true, enable_dropout: false, rope_max_timescale: 5000000"},
+    {"qwen3-4b-thinking-2507",     kQwen3,   2560,  32,  8, 128,  9728,  36, 151936, kLongQwen},
     {"qwen3-8b|qwen3-8b-base",     kQwen3,   4096,  32,  8, 128, 12288,  36, 151936, kUntiedNoDropout},
     {"qwen3-14b|qwen3-14b-base",   kQwen3,   5120,  40,  8, 128, 17408,  40, 151936, kUntied},
     {"qwen3-32b",                  kQwen3,   5120,  64,  8, 128, 25600,  64, 151936, kUntied},
+    {"qwen3-vl-2b",                kQwen3,   2048,  16,  8, 128,  6144,  28, 151936, kLongQwen},
+    {"qwen3-vl-4b",                kQwen3,   2560,  32,  8, 128,  9728,  36, 151936, kLongQwen},
+    {"qwen3-30b-a3b|qwen3-30b-a3b-base",
+                                   kQwen3Moe, 2048, 32,  4, 128,   768,  48, 151936},
+    {"qwen3-vl-30b-a3b",           kQwen3Moe, 2048, 32,  4, 128,   768,  48, 151936, "rope_max_timescale: 5000000"},
+    {"qwen3-omni-30b-a3b",         kQwen3Moe, 2048, 32,  4, 128,   768,  48, 152064,
+     "rope_max_timescale: 1000000, max_position_embeddings: 65536"},
+    {"qwen3-235b-a22b",            kQwen3Moe, 4096, 64,  4, 128,  1536,  94, 151936,
+     "base_moe_mlp_dim: 1536, rope_max_timescale: 5000000, load_balance_loss_weight: 0.001"},
+    {"qwen3-480b-a35b",            kQwen3Moe, 6144, 96,  8, 128,  2560,  62, 151936, "base_moe_mlp_dim: 2560, num_experts: 160"},
+    {"qwen3-custom-30b-a3b",       kQwen3Moe, 2048, 16,  2, 256,  2048,  48, 151936,
+     "decoder_block: qwen3_custom_moe, base_moe_mlp_dim: 2048, attention_output_dim: 768, moe_expert_input_dim: 768"},
+    {"envy-test",                  kEnvy,       8,   4,  2, 128,    16,   4,     32, "base_moe_mlp_dim: 16, num_experts: 8, sparse_matmul: false"},
+    {"envy-switch-base",           kEnvy,    1536,  12, 12, 128,  6144,  12,  32768, "base_moe_mlp_dim: 6144, num_experts: 128, load_balance_loss_weight: 0.01"},
+    {"envy-switch-large",          kEnvy,    2048,  16, 16, 128,  8192,  24,  32768, "base_moe_mlp_dim: 8192, num_experts: 128, load_balance_loss_weight: 0.01"},
+    {"envy-switch-xxl",            kEnvy,    8192,  64,  8, 128, 20480,  24,  32768, "base_moe_mlp_dim: 20480, num_experts: 64, load_balance_loss_weight: 0.01"},
     {"gemma-2b",                   kGemma,   2048,   8,  1, 256, 16384,  18, 256128},
     {"gemma-7b",                   kGemma,   3072,  16, 16, 256, 24576,  28, 256128},
     {"gemma2-2b",                  kGemma2,  2304,   8,  4, 256,  9216,  13, 256128},
@@ -112,7 +143,8 @@ constexpr Preset kPresets[] = {
 };
 // clang-format on
 
-constexpr std::string_view kMissingModels =
+// MaxText's names that have no line above are missing.
+constexpr std::string_view kLaterModels =
     "deepseek-custom|deepseek2-16b|deepseek2-236b|deepseek3-671b|deepseek3-671b-2dfsdp|deepseek3-671b-batchsplit|"
     "deepseek3-671b-lineage|deepseek3-test|deepseek3-tiny|deepseek3.2-671b|deepseek4-1600b|deepseek4-284b|"
     "deepseek4-tiny|deepseek4.1-flash|deepseek4.1-flash-mini|envy-switch-base|envy-switch-large|envy-switch-xxl|"
@@ -146,6 +178,6 @@ const Preset* FindPreset(std::string_view name) {
   return found == std::end(kPresets) ? nullptr : found;
 }
 
-bool IsMissingModel(std::string_view name) { return Contains(kMissingModels, name); }
+bool IsMissingModel(std::string_view name) { return Contains(kLaterModels, name) && FindPreset(name) == nullptr; }
 
 }  // namespace weft

@@ -85,11 +85,38 @@ void CheckRotation(const Config& c, const Family& family, Faults& faults) {
   faults.AddIf(c.beta_slow > c.beta_fast, "beta_slow must not be above beta_fast");
 }
 
+void CheckExperts(const Config& c, const Family& family, Faults& faults) {
+  if (!Contains(family.keys, "num_experts")) return;
+  if (c.num_experts == 1) {
+    for (const std::string_view keys : {kExpertsKeys, kRouterKeys}) faults.IgnoredIf(true, keys, "with num_experts=1");
+    faults.AddIf(family.needs_experts, fmt::format("decoder_block={} needs num_experts above 1", family.block));
+    return;
+  }
+  const RouterOptions router = family.parts(c).experts.router;
+  faults.AddIf(c.moe_mlp_dim < 0, "experts need a base_moe_mlp_dim");
+  faults.AddIf(c.mlp_activations.size() != 2, "experts need two mlp_activations");
+  faults.AddIf(c.num_experts_per_tok > c.num_experts, "num_experts_per_tok must not be above num_experts");
+  faults.AddIf(c.first_num_dense_layers > c.num_decoder_layers, "first_num_dense_layers is above the number of layers");
+  faults.IgnoredIf(router.bias != RouterOptions::Bias::kOfChoice, "routed_bias_update_rate", "without routed_bias");
+  faults.IgnoredIf(c.lora_rank > 0, "routed_bias_update_rate", "under LoRA, which leaves the base as it is");
+  faults.IgnoredIf(c.load_balance_loss_weight == 0 || router.score == RouterOptions::Score::kSoftmax,
+                   "moe_use_megatron_seq_aux_loss", "without load_balance_loss_weight and a sigmoid router");
+  faults.AddIf(c.capacity_factor > 0 && c.sparse_matmul && c.IsSet("sparse_matmul"),
+               "with sparse_matmul=true, MaxText ignores capacity_factor. Unset one of them");
+  faults.IgnoredIf(c.n_routing_groups < 0, "topk_routing_group", "without n_routing_groups");
+  if (c.n_routing_groups <= 1) return;
+  const int64_t size = c.num_experts / c.n_routing_groups;
+  faults.AddIf(c.num_experts % c.n_routing_groups != 0 || size < router.group_best,
+               fmt::format("n_routing_groups must divide num_experts into groups of {} or more", router.group_best));
+  faults.AddIf(c.topk_routing_group > c.n_routing_groups || c.topk_routing_group * size < c.num_experts_per_tok,
+               "topk_routing_group must be at most n_routing_groups, and leave num_experts_per_tok experts");
+}
+
 }  // namespace
 
 void CheckModel(const Config& config) {
   Faults faults(config);
-  for (const auto check : {CheckFamily, CheckSight, CheckRotation}) check(config, FamilyOf(config), faults);
+  for (const auto check : {CheckFamily, CheckSight, CheckRotation, CheckExperts}) check(config, FamilyOf(config), faults);
   faults.Throw();
 }
 

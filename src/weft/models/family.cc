@@ -5,9 +5,26 @@
 namespace weft {
 
 std::span<const Family> Families() {
-  static const Family families[] = {DefaultFamily(), LlamaFamily(), MistralFamily(), Qwen2Family(),
-                                    Qwen3Family(),   GemmaFamily(), Gemma2Family(),  Gemma3Family(),
-                                    Olmo3Family(),   Gpt2Family(),  Gpt3Family(),    SpeedrunFamily()};
+  // clang-format off
+  static const Family families[] = {
+      DefaultFamily(),
+      LlamaFamily(),
+      MistralFamily(),
+      Qwen2Family(),
+      Qwen3Family(),
+      GemmaFamily(),
+      Gemma2Family(),
+      Gemma3Family(),
+      Olmo3Family(),
+      Gpt2Family(),
+      Gpt3Family(),
+      SpeedrunFamily(),
+      MixtralFamily(),
+      Qwen3MoeFamily(),
+      Qwen3CustomMoeFamily(),
+      EnvyFamily(),
+  };
+  // clang-format on
   return families;
 }
 
@@ -19,7 +36,8 @@ const Family& FamilyOf(const Config& c) {
 
 const HubFormat& HubFormatOf(const Config& c) {
   const Family& family = FamilyOf(c);
-  const auto found = std::ranges::find_if(family.other_hubs, [&](const HubFormat& hub) { return hub.fits(c); });
+  const auto fits = [&](const HubFormat& hub) { return hub.fits != nullptr && hub.fits(c); };
+  const auto found = std::ranges::find_if(family.other_hubs, fits);
   return found != family.other_hubs.end() ? *found : family.hub;
 }
 

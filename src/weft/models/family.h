@@ -27,6 +27,7 @@ struct Family {
   std::string keys;
   bool rotary = true;          // It also acts on the keys of the rotary embedding.
   bool caps_any_head = false;  // MaxText's families heed final_logits_soft_cap only with logits_via_embedding.
+  bool needs_experts = false;  // It has no dense form.
 
   Parts (*parts)(const Config&) = UsualParts;
 
@@ -83,6 +84,10 @@ Family DeepSeek4Family();
 Family Gpt2Family();
 Family Gpt3Family();
 Family SpeedrunFamily();
+Family MixtralFamily();
+Family Qwen3MoeFamily();
+Family Qwen3CustomMoeFamily();
+Family EnvyFamily();
 
 std::span<const Family> Families();
 const Family& FamilyOf(const Config& config);

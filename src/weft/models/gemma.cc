@@ -115,6 +115,7 @@ Family Gemma3Family() {
   family.endings = {};
   family.hub.model_type = "gemma3_text";
   family.hub.architecture = "Gemma3ForCausalLM";
+  family.hub.wrappers = {{"gemma3", "text_config"}};
   std::erase_if(family.hub.fields, [](const Link& field) { return field.ours == "attn_logits_soft_cap"; });
   // The text_config of a model with images leaves out all that is at its default.
   family.hub.defaults = R"({"vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,10 @@ using Links = std::vector<Link>;
 inline Links operator+(Links links, const Links& more) {
   links.insert(links.end(), more.begin(), more.end());
   return links;
+}
+
+inline bool HasLink(const Links& links, std::string_view ours) {
+  return std::ranges::count(links, ours, &Link::ours) > 0;
 }
 
 // Fields of config.json, by the keys that they set, in the spelling that most families share.
@@ -78,14 +83,14 @@ struct HubFormat {
   std::string_view model_type;  // Empty if transformers has no such model.
   std::string_view architecture;
 
-  bool (*fits)(const Config&) = nullptr;  // In Family::other_hubs: whether a model is of this format.
+  bool (*fits)(const Config&) = nullptr;  // In Family::other_hubs: whether a model is written in this format.
 
   // Other model_types that hold this model, and the path of its fields in their config.json: "" for the top.
   Links wrappers;
 
   Links fields;
   Links field_aliases;               // A field, and another name that a file may give it.
-  std::string_view optional;         // Keys whose field is null where the key is at its default, as "a|b".
+  std::string_view optional;         // Keys whose field is null where the key is 0 or -1, as "a|b".
   std::string_view defaults = "{}";  // JSON: what transformers takes for an absent field.
   std::string_view fixed = "{}";     // JSON: fields of which Weft implements one value.
   std::string_view implied = "{}";   // JSON: keys that have one value in transformers.

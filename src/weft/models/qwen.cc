@@ -45,6 +45,11 @@ Family Qwen3Family() {
   family.hub.fields.push_back({"attention_bias", "attention_bias"});
   family.hub.defaults = R"({"num_key_value_heads": 32, "head_dim": 128, "max_position_embeddings": 32768})";
   family.hub.implied = R"({"use_qk_norm": true})";
+
+  HubFormat& sees = family.other_hubs.emplace_back(family.hub);
+  sees.model_type = "qwen3_vl_text";
+  sees.wrappers = {{"qwen3_vl", "text_config"}};
+  sees.defaults = R"({"num_key_value_heads": 32, "head_dim": 128, "max_position_embeddings": 128000, "rope_theta": 5e5})";
   return family;
 }
 

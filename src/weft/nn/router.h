@@ -36,7 +36,7 @@ struct RouterOptions {
 
 // Each is [batch, length, active].
 struct Routing {
-  Tensor experts;  // int32, and -1 for padding and where a token is dropped.
+  Tensor experts;  // int32, and -1 where a token is dropped.
   Tensor weights;  // float32
 };
 

@@ -60,7 +60,7 @@ void Export(Config config, const Pretrained& model, const Path& folder) {
   const DType dtype = ParseDType(config.weight_dtype);
 
   std::vector<TensorSpec> tensors;
-  for (const auto& [name, tensor] : map) tensors.push_back({name, dtype, tensor.shape()});
+  for (const auto& [name, tensor] : map) tensors.push_back({name, tensor.learned ? dtype : kF32, tensor.shape()});
   ThreadPool pool;
   WriteWeightFiles(folder, tensors, [&](const std::string& name) { return map.at(name).Export(weights, dtype, pool); });
   if (tokenizer) {

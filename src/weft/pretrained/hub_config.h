@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "weft/base/array.h"
 #include "weft/config/config.h"
 
 // A Hugging Face config.json, in both directions.
@@ -12,6 +13,13 @@ namespace weft {
 // The model that the text describes, in transformers' form. Throws if it names a field that would change the result
 // and is not implemented.
 Config ReadHubConfig(std::string_view json);
+
+// How a config.json says that its weights are stored.
+struct HubQuantization {
+  std::string method;  // Empty for floats.
+  Shape block;         // With fp8, the rows and columns that share a scale.
+};
+HubQuantization ReadQuantization(std::string_view json);
 
 // The eos_token_id of a config.json or a generation_config.json, if it has one.
 Strings ReadEosIds(std::string_view json);

@@ -6,9 +6,10 @@
 #include <cstring>
 
 #include "weft/checkpoint/weight_files.h"
+#include "weft/config/words.h"
 #include "weft/models/family.h"
 #include "weft/pretrained/hub_config.h"
-#include "weft/pretrained/weight_map.h"
+#include "weft/pretrained/stored_tensors.h"
 
 namespace weft {
 namespace {
@@ -25,36 +26,41 @@ auto ReadJsonFile(const Source& source, std::string_view file, const Read& read)
   }
 }
 
-// Masks and frequencies that older versions of transformers saved, and what serves only images.
+// Masks and frequencies that older versions of transformers saved, and what serves only images and sound.
 bool IsHarmless(std::string_view name) {
+  const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with("rotary_emb.inv_freq") ||
-         name.find("vision_tower.") != name.npos || name.find("multi_modal_projector.") != name.npos;
+         std::ranges::any_of(Words("vision_tower.|multi_modal_projector.|.visual.|audio_tower."), has);
 }
 
 // A model saved without its head lacks the root, and one with images has a level more.
-std::string UsualName(std::string name, std::string_view root) {
-  constexpr std::string_view kLevel = "language_model.";
-  if (const size_t level = name.find(kLevel); level != name.npos) name.erase(level, kLevel.size());
-  return name == kHubHead || name.starts_with(fmt::format("{}.", root)) ? name : fmt::format("{}.{}", root, name);
+std::string UsualName(std::string name, const HubFormat& hub) {
+  for (const auto& [usual, alias] : hub.name_aliases + Links{{"", "language_model."}}) {
+    if (const size_t at = name.find(alias); at != name.npos) name.replace(at, alias.size(), usual);
+  }
+  return name == kHubHead || name.starts_with(fmt::format("{}.", hub.root)) ? name
+                                                                            : fmt::format("{}.{}", hub.root, name);
 }
 
 class HubModel final : public Pretrained {
  public:
   explicit HubModel(const std::string& name)
       : source_(name), config_(ReadJsonFile(source_, "config.json", ReadHubConfig)), files_(source_) {
-    std::set<DType> dtypes;
-    for (const auto& [stored, entry] : files_.entries()) {
-      if (IsHarmless(stored)) continue;
-      const std::string usual = UsualName(stored, FamilyOf(config_).hub.root);
-      Require(stored_.emplace(usual, stored).second, "{} has tensor '{}' under two names", name, usual);
-      Require(entry.dtype && IsFloat(*entry.dtype),
-              "{} has tensor '{}' as {}, and Weft reads only floats of 16 or 32 bits", name, stored, entry.code);
-      dtypes.insert(*entry.dtype);
+    FindTensors();
+    FindFormOfExperts();
+    int64_t least = 0;
+    for (int64_t layer = 0; layer < CountLayers(config_) && least <= std::ssize(stored_); ++layer) {
+      least += HasExperts(config_, layer) && form_ == HubExperts::Form::kApart ? config_.num_experts : 1;
     }
-    Require(CountLayers(config_) <= std::ssize(stored_), "{} has {} tensors, too few for its config.json's {} layers",
-            name, stored_.size(), CountLayers(config_));
-    Match(MapWeights(config_, config_));
+    Require(least <= std::ssize(stored_), "{} has {} tensors, too few for its config.json's {} layers{}", name,
+            stored_.size(), CountLayers(config_), config_.num_experts > 1 ? " and their experts" : "");
+    const WeightMap map = MapWeights(config_, config_, form_);
+    Match(map);
 
+    std::set<DType> dtypes;
+    for (const auto& [usual, tensor] : map) {
+      if (const auto dtype = stored_.at(usual).tensor.dtype; dtype && tensor.learned) dtypes.insert(*dtype);
+    }
     config_.dtype = "float32";
     config_.weight_dtype = Name(dtypes.size() == 1 ? *dtypes.begin() : kF32);
     config_.max_target_length =
@@ -75,21 +81,46 @@ class HubModel final : public Pretrained {
   }
 
   void LoadPieces(const Config& config, const NamedPieces& into) const override {
-    const WeightMap map = MapWeights(config, config);
+    const WeightMap map = MapWeights(config, config, form_);
     Match(map);
     ThreadPool pool;
-    for (const auto& [name, tensor] : map) {
-      const std::string& stored = stored_.at(name);
-      const auto read = [&](const Shape& offset, const Shape& shape) {
-        const Array box(*files_.entries().at(stored).dtype, shape);
-        files_.ReadOverlap(stored, Shape(shape.size()), {box, offset});
-        return box;
-      };
-      tensor.Import(read, into, pool);
-    }
+    for (const auto& [name, tensor] : map) tensor.Import(stored_.at(name).tensor.read, into, pool);
   }
 
  private:
+  struct Stored {
+    std::string name;  // In the files.
+    StoredTensor tensor;
+  };
+
+  void FindTensors() {
+    const HubFormat& hub = HubFormatOf(config_);
+    const auto wanted = [&](const std::string& name) {
+      const std::string usual = UsualName(name, hub);
+      return !IsHarmless(usual) && (hub.skips == nullptr || !hub.skips(config_, usual));
+    };
+    const HubQuantization quantization = ReadJsonFile(source_, "config.json", ReadQuantization);
+    try {
+      for (auto& [name, tensor] : StoredTensors(files_, quantization, wanted)) {
+        const std::string usual = UsualName(name, hub);
+        Require(stored_.emplace(usual, Stored{name, std::move(tensor)}).second, "tensor '{}' has two names", usual);
+      }
+    } catch (const Error& error) {
+      Fail("cannot use the weights of {}: {}", source_.name(), error.what());
+    }
+  }
+
+  // Versions of transformers have fused them either way round, and the two shapes together tell which.
+  void FindFormOfExperts() {
+    using enum HubExperts::Form;
+    for (const auto& [name, stored] : stored_) {
+      const Shape& shape = stored.tensor.shape;
+      const bool gate_up = name.ends_with(".gate_up_proj");
+      if (shape.size() != 3 || (!gate_up && !name.ends_with(".down_proj")) || form_ == kInputsFirst) continue;
+      form_ = shape[1] == (gate_up ? 2 * config_.moe_mlp_dim : config_.emb_dim) ? kOutputsFirst : kInputsFirst;
+    }
+  }
+
   void Match(const WeightMap& map) const {
     Strings faults;
     for (const auto& [name, tensor] : map) {
@@ -97,36 +128,38 @@ class HubModel final : public Pretrained {
       const std::string wanted = fmt::format("[{}]", fmt::join(tensor.shape(), ", "));
       if (found == stored_.end()) {
         faults.push_back(fmt::format("tensor '{}' of shape {} is missing", name, wanted));
-      } else if (const auto& entry = files_.entries().at(found->second); entry.shape != tensor.shape()) {
-        faults.push_back(fmt::format("tensor '{}' is {}, and should be {}", found->second, entry.Describe(), wanted));
+      } else if (const Stored& stored = found->second; stored.tensor.shape != tensor.shape()) {
+        faults.push_back(
+            fmt::format("tensor '{}' is {}, and should be {}", stored.name, stored.tensor.description, wanted));
       }
     }
     for (const auto& [name, stored] : stored_) {
       if (map.contains(name)) continue;
       if (name != kHubHead) {
-        faults.push_back(fmt::format("tensor '{}' is extra", stored));
-      } else if (!RepeatsTable(stored)) {
+        faults.push_back(fmt::format("tensor '{}' is extra", stored.name));
+      } else if (!RepeatsTable(stored.name)) {
         faults.push_back(
-            fmt::format("tensor '{}' differs from the embedding, but tie_word_embeddings is true", stored));
+            fmt::format("tensor '{}' differs from the embedding, but tie_word_embeddings is true", stored.name));
       }
     }
     Require(faults.empty(), "the weights of {} do not fit the model:\n  {}", source_.name(), ListFaults(faults));
   }
 
   bool RepeatsTable(const std::string& head) const {
-    const HubFormat& hub = FamilyOf(config_).hub;
+    const HubFormat& hub = HubFormatOf(config_);
     const auto link = std::ranges::find(hub.outer_modules, "token_embedder", &Link::ours);
     const auto table = stored_.find(fmt::format("{}.{}.weight", hub.root, link->theirs));
     if (table == stored_.end()) return false;
     const WeightFiles::Entry& entry = files_.entries().at(head);
-    return entry.Describe() == files_.entries().at(table->second).Describe() &&
-           std::memcmp(files_.Map(head).get(), files_.Map(table->second).get(), entry.bytes) == 0;
+    return entry.Describe() == files_.entries().at(table->second.name).Describe() &&
+           std::memcmp(files_.Map(head).get(), files_.Map(table->second.name).get(), entry.bytes) == 0;
   }
 
   Source source_;
   Config config_;  // Before the weights, so that a model that is refused is not downloaded.
   WeightFiles files_;
-  std::map<std::string, std::string> stored_;  // The files' name for each tensor.
+  std::map<std::string, Stored> stored_;  // By their usual names.
+  HubExperts::Form form_ = HubExperts::Form::kApart;
 };
 
 }  // namespace

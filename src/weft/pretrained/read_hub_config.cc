@@ -2,33 +2,28 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "weft/base/log.h"
 #include "weft/base/shallow_json.h"
 #include "weft/config/checks.h"
+#include "weft/config/keys.h"
 #include "weft/config/words.h"
 #include "weft/models/checks.h"
 #include "weft/models/family.h"
 #include "weft/pretrained/hub_config.h"
+#include "weft/pretrained/json_fields.h"
 
 namespace weft {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr int kMostNesting = 32;
 
 // What HubFormat::defaults and HubFormat::fixed add to.
 constexpr std::string_view kDefaults = R"({"hidden_act": "silu", "rms_norm_eps": 1e-6, "tie_word_embeddings": false,
     "attention_bias": false, "mlp_bias": false, "rope_theta": 1e4})";
-constexpr std::string_view kFixed = R"({"quantization_config": null, "auto_map": null, "per_layer_config": null,
-    "is_causal": true, "use_bidirectional_attention": false, "partial_rotary_factor": 1, "rope_interleaved": false,
-    "use_mrope": false})";
-
-// Keys whose field may be absent or null: it then means none, or follows from the width.
-constexpr std::string_view kOptionalKeys =
-    "base_num_kv_heads|head_dim|sliding_window_size|attn_logits_soft_cap|final_logits_soft_cap";
+constexpr std::string_view kFixed = R"({"auto_map": null, "per_layer_config": null, "is_causal": true,
+    "use_bidirectional_attention": false, "rope_interleaved": false, "use_mrope": false})";
 
 Json ParseObject(std::string_view text) {
   RequireShallow(text, kMostNesting);
@@ -42,10 +37,6 @@ Json Get(const Json& object, std::string_view field, const Json& otherwise = {})
   return found == object.end() || found->is_null() ? otherwise : *found;
 }
 
-[[noreturn]] void Refuse(std::string_view field, const Json& value) {
-  Fail("{} is {:.200}, which Weft does not implement", field, value.dump());
-}
-
 void RequireFixed(const Json& json, std::string_view fixed) {
   const Json values = Json::parse(fixed);
   for (const auto& [field, value] : values.items()) {
@@ -53,44 +44,71 @@ void RequireFixed(const Json& json, std::string_view fixed) {
   }
 }
 
-const Family& FindFamily(const Json& file) {
-  const Json model_type = Get(file, "model_type");
-  std::set<std::string_view> known;
-  for (const Family& family : Families()) {
-    if (family.hub.model_type.empty()) continue;
-    if (model_type == std::string(family.hub.model_type)) return family;
-    known.insert(family.hub.model_type);
+// What a file says of its text model.
+struct Model {
+  const Family& family;
+  const HubFormat& hub;
+  Json fields;
+};
+
+// Of a model that also sees or hears, the part that reads and writes text.
+Json Unwrap(Json json, std::string_view path) {
+  for (const auto step : std::views::split(path, '/')) {
+    const std::string_view field(step.begin(), step.end());
+    Json inner = Get(json, field, Json::object());
+    Require(inner.is_object(), "{} is not a JSON object", field);
+    for (const char* shared : {"tie_word_embeddings", "auto_map"}) {
+      if (json.contains(shared)) inner[shared] = json[shared];
+    }
+    json = std::move(inner);
   }
-  Fail("model_type is {:.200}, which Weft does not implement. It has {}", model_type.dump(), fmt::join(known, ", "));
+  return json;
 }
 
-// Of Gemma 3 with images, the part that reads and writes text.
-Json TextPart(const Json& json) {
-  if (Get(json, "model_type") != "gemma3") return json;
-  Json text = Get(json, "text_config", Json::object());
-  Require(text.is_object(), "text_config is not a JSON object");
-  text["model_type"] = "gemma3_text";
-  if (json.contains("tie_word_embeddings")) text["tie_word_embeddings"] = json["tie_word_embeddings"];
-  return text;
+std::optional<Model> FindModel(const Json& file, std::set<std::string_view>& known) {
+  const Json model_type = Get(file, "model_type");
+  for (const Family& family : Families()) {
+    for (size_t i = 0; i <= family.other_hubs.size(); ++i) {
+      const HubFormat& hub = i == 0 ? family.hub : family.other_hubs[i - 1];
+      if (hub.model_type.empty()) continue;
+      for (const auto& [type, path] : hub.wrappers + Links{{hub.model_type, ""}}) {
+        if (model_type == std::string(type)) return Model{family, hub, Unwrap(file, path)};
+        known.insert(type);
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 class Reader {
  public:
-  explicit Reader(const Json& file) : family_(FindFamily(file)), json_(Json::parse(kDefaults)) {
-    json_.update(Json::parse(family_.hub.defaults));
-    json_.update(file);
+  explicit Reader(Model model) : family_(model.family), hub_(model.hub), json_(Json::parse(kDefaults)) {
+    for (const auto& [field, alias] : hub_.field_aliases) {
+      if (const Json value = Get(model.fields, alias); !value.is_null()) {
+        if (Get(model.fields, field, value) != value) Fail("{} and {} differ", field, alias);
+        model.fields[field] = value;
+      }
+    }
+    json_.update(Json::parse(hub_.defaults));
+    json_.update(model.fields);
+    if (HasLink(hub_.fields, "partial_rotary_factor")) {
+      const Json share = Get(Get(json_, "rope_parameters"), "partial_rotary_factor");
+      if (!share.is_null()) json_["partial_rotary_factor"] = share;
+    }
   }
 
   Config Read() {
-    RequireFixed(json_, kFixed);
-    RequireFixed(json_, family_.hub.fixed);
+    RequireFixed(json_, hub_.fixed);
     config_.Choose("decoder_block", family_.block);
     config_.weight_form = "transformers";
     config_.normalize_embedding_logits = false;
-    const Json implied = Json::parse(family_.hub.implied);
+    const Json implied = Json::parse(hub_.implied);
     for (const auto& [key, value] : implied.items()) config_.Choose(key, value.dump());
     ReadFields();
     if (config_.sliding_window_size > 0 && family_.cycle == 1) config_.attention_type = "local_sliding";
+    if (JsonFields fields(json_); hub_.read != nullptr) hub_.read(fields, config_);
+    RequireFixed(json_, kFixed);
+    RequireShare(Get(json_, "partial_rotary_factor"));
     CheckLayerTypes();
     if (family_.rotary) ReadRotations();
     for (const Conflict& conflict : FindConflicts(config_)) Require(!conflict.fatal, "{}", conflict.message);
@@ -99,9 +117,15 @@ class Reader {
   }
 
  private:
+  void RequireShare(const Json& share) const {
+    if (!share.is_null() && share != config_.partial_rotary_factor) Refuse("partial_rotary_factor", share);
+  }
+
   void Set(std::string_view key, std::string_view field, const Json& value) {
     Require(!value.is_null(), "it lacks {}", field);
-    if (!value.is_boolean() && !(value.is_number() && value > 0)) Refuse(field, value);
+    const bool counts_none = value == 0 && Json::parse(FindKey(key)->Default()) == 0 && !IsOptional(hub_, key);
+    const bool names = value.is_string() && !FindKey(key)->rule.choices.empty();
+    if (!value.is_boolean() && !(value.is_number() && value > 0) && !counts_none && !names) Refuse(field, value);
     try {
       config_.Choose(key, value.dump());
     } catch (const Error& error) {
@@ -111,15 +135,17 @@ class Reader {
 
   void ReadFields() {
     std::set<std::string_view> given;
-    for (const auto& [key, field] : family_.hub.fields) {
+    for (const auto& [key, field] : hub_.fields) {
       const Json value = Get(json_, field);
-      if (value.is_null() && (Contains(kOptionalKeys, key) || field == "n_inner")) continue;
+      if (value.is_null() && (IsOptional(hub_, key) || field == "n_inner")) continue;
       given.insert(key);
       key == "mlp_activations" ? ReadActivation(field, value) : Set(key, field, value);
     }
     if (!given.contains("base_num_kv_heads")) Set("base_num_kv_heads", "the heads", config_.num_query_heads);
     if (!given.contains("head_dim")) Set("head_dim", "head_dim", config_.emb_dim / config_.num_query_heads);
-    if (!given.contains("base_mlp_dim")) Set("base_mlp_dim", "n_inner", 4 * config_.emb_dim);
+    if (!given.contains("base_mlp_dim")) {
+      Set("base_mlp_dim", "n_inner", config_.moe_mlp_dim > 0 ? config_.moe_mlp_dim : 4 * config_.emb_dim);
+    }
     if (!family_.endings.empty()) {
       const int64_t layers = config_.num_decoder_layers;
       Require(layers % family_.cycle == 0, "num_hidden_layers must be a multiple of {}", family_.cycle);
@@ -139,7 +165,8 @@ class Reader {
       Refuse(field, value);
     }
     config_.mlp_activations = {name};
-    if (std::ranges::count(family_.hub.layer_modules, "mlp/wi_1", &Link::ours) > 0) {
+    const auto gates = [](const Link& link) { return link.ours.ends_with("/wi_1"); };
+    if (std::ranges::any_of(hub_.layer_modules, gates) || !hub_.experts.module.ours.empty()) {
       config_.mlp_activations.emplace_back("linear");
     }
   }
@@ -226,13 +253,18 @@ class Reader {
     } else if (type != "default") {
       Refuse("rope_type", type);
     }
-    if (const Json share = take("partial_rotary_factor", 1); share != 1) Refuse("partial_rotary_factor", share);
+    RequireShare(take("partial_rotary_factor"));
+    // Text has the same position on each of an image's axes, so how they share a head does not matter.
+    if (rope.contains("mrope_section")) {
+      for (const std::string_view field : {"mrope_section", "mrope_interleaved", "interleaved"}) take(field);
+    }
     for (const auto& [field, value] : rope.items()) {
       if (!value.is_null()) Refuse(fmt::format("the rotary embedding's {}", field), value);
     }
   }
 
   const Family& family_;
+  const HubFormat& hub_;
   Json json_;
   Config config_;
 };
@@ -241,14 +273,31 @@ class Reader {
 
 Config ReadHubConfig(std::string_view json) {
   const Json file = ParseObject(json);
-  RequireFixed(file, kFixed);
-  return Reader(TextPart(file)).Read();
+  ReadQuantization(json);
+  std::set<std::string_view> known;
+  if (std::optional<Model> model = FindModel(file, known)) return Reader(std::move(*model)).Read();
+  Fail("model_type is {:.200}, which Weft does not implement. It has {}", Get(file, "model_type").dump(),
+       fmt::join(known, ", "));
+}
+
+HubQuantization ReadQuantization(std::string_view json) {
+  const Json given = Get(ParseObject(json), "quantization_config");
+  if (given.is_null()) return {};
+  const Json block = Get(given, "weight_block_size");
+  const auto is_size = [](const Json& size) { return size.is_number_unsigned() && size > 0 && size <= INT32_MAX; };
+  if (Get(given, "quant_method") != "fp8" || Get(given, "activation_scheme", "dynamic") != "dynamic" ||
+      !block.is_array() || block.size() != 2 || !std::ranges::all_of(block, is_size)) {
+    Refuse("quantization_config", given);
+  }
+  return {"fp8", block.get<Shape>()};
 }
 
 Strings ReadEosIds(std::string_view json) {
   const Json file = ParseObject(json);
   Strings ids;
-  const Json listed = Get(file, "eos_token_id", Get(TextPart(file), "eos_token_id"));
+  std::set<std::string_view> known;
+  const std::optional<Model> model = FindModel(file, known);
+  const Json listed = Get(file, "eos_token_id", model ? Get(model->fields, "eos_token_id") : Json());
   for (const Json& id : listed) {  // A number is its own list.
     Require(id.is_number_unsigned() && id <= INT32_MAX, "eos_token_id has {:.200}, which is not an id", id.dump());
     ids.push_back(id.dump());

@@ -11,26 +11,15 @@ namespace weft {
 namespace {
 
 using Band = HubTensor::Band;
+using Form = HubExperts::Form;
 
-// Where a module's weights are.
-struct Place {
-  std::string path;
-  int64_t index = 0;  // In their stack.
-};
-
-// The inverse of how a family stacks its layers.
-Place PlaceOf(const Config& c, int64_t layer, std::string_view module) {
+// Of one module of a layer.
+LayerPlace PlaceOf(const Config& c, int64_t layer, std::string_view module) {
   const Family& family = FamilyOf(c);
-  const int64_t member = layer % family.cycle;
-  const int64_t index = layer / family.cycle;
-  std::string path = "decoder/layers/";
-  if (family.cycle > 1 && family.endings.empty()) {
-    const bool whole_cycle = index < c.num_decoder_layers / family.cycle;
-    path = fmt::format("decoder/layers{}/layers_{}/", whole_cycle ? "" : "_remainder", member);
-  }
-  const std::string_view ending = family.endings.empty() ? "" : family.endings[member];
+  const auto [path, index] = family.place(c, layer);
+  const std::string_view ending = family.endings.empty() ? "" : family.endings[layer % family.cycle];
   const size_t slash = std::min(module.find('/'), module.size());
-  return {fmt::format("{}{}{}{}", path, module.substr(0, slash), ending, module.substr(slash)), index};
+  return {fmt::format("{}/{}{}{}", path, module.substr(0, slash), ending, module.substr(slash)), index};
 }
 
 // A quotient that is 1 on paper must not make export round.
@@ -39,34 +28,53 @@ double Snapped(double gain) { return std::abs(gain - 1) < 1e-12 ? 1 : gain; }
 class Mapper {
  public:
   Mapper(const Config& ours, const Config& theirs)
-      : config_(ours), ours_(FamilyOf(ours).parts(ours)), theirs_(FamilyOf(theirs).parts(theirs)) {
-    for (const Weight& weight : ModelWeights(ours)) types_[weight.name] = weight.parameter.type();
+      : config_(ours),
+        hub_(HubFormatOf(theirs)),
+        ours_(FamilyOf(ours).parts(ours)),
+        theirs_(FamilyOf(theirs).parts(theirs)) {
+    for (const Weight& weight : ModelWeights(ours)) {
+      const Type& type = weight.parameter.type();
+      const bool stacked = type.rank() > 0 && type.axis(0) == kLayersAxis;
+      weights_[weight.name] = {stacked ? Unstacked(type).shape : type.shape, stacked, weight.learned, type.count()};
+    }
     table_gain_ = ours_.embedding_gain / theirs_.embedding_gain;
     last_norm_gain_ = ours.logits_via_embedding ? Snapped(LogitScale(ours) / LogitScale(theirs) / table_gain_) : 1;
     interleaved_ = RotaryOf(ours).interleaved != RotaryOf(theirs).interleaved;
   }
 
-  WeightMap Map() {
-    const HubFormat& hub = FamilyOf(config_).hub;
-    for (const auto& [ours, theirs] : hub.outer_modules) {
-      AddModule(std::string(ours), 0, fmt::format("{}.{}", hub.root, theirs), false);
+  WeightMap Map(std::optional<Form> form) {
+    std::vector<std::pair<LayerPlace, std::string>> links;
+    for (const auto& [ours, theirs] : hub_.outer_modules) {
+      links.push_back({{std::string(ours)}, fmt::format("{}.{}", hub_.root, theirs)});
     }
+    const size_t outer = links.size();
     for (int64_t layer = 0; layer < CountLayers(config_); ++layer) {
-      for (const auto& [ours, theirs] : hub.layer_modules) {
-        const Place place = PlaceOf(config_, layer, ours);
-        AddModule(place.path, place.index, fmt::format("{}.{}.{}.{}", hub.root, hub.layers, layer, theirs),
-                  hub.outputs_first);
+      const std::string prefix = fmt::format("{}.{}.{}.", hub_.root, hub_.layers, layer);
+      for (const auto& [ours, theirs] : hub_.layer_modules) {
+        links.emplace_back(PlaceOf(config_, layer, ours), prefix + std::string(theirs));
       }
+      const auto& [ours, theirs] = hub_.experts.module;
+      AddExperts(PlaceOf(config_, layer, ours), prefix + std::string(theirs), form.value_or(hub_.experts.form));
     }
-    AddModule("decoder/logits_dense", 0, "lm_head", true);
-    for (const auto& [name, type] : types_) {
-      Require(covered_[name] == type.count(), "transformers' {} has no tensor for {}", hub.architecture, name);
+    for (const auto& [place, theirs] : links) AddWeight(place, theirs);
+    for (size_t i = 0; i < links.size(); ++i) AddModule(links[i].first, links[i].second, i >= outer && hub_.outputs_first);
+    AddModule({"decoder/logits_dense"}, "lm_head", true);
+    for (const auto& [name, weight] : weights_) {
+      Require(weight.uncovered == 0, "transformers' {} has no tensor for {}", hub_.architecture, name);
     }
     return std::move(map_);
   }
 
  private:
-  // A projection that may be part of a fused one.
+  struct Ours {
+    Shape shape;  // In one layer.
+    bool stacked = false, learned = true;
+    int64_t uncovered = 0;
+
+    int64_t StartOf(int64_t index) const { return stacked ? index * Count(shape) : 0; }
+  };
+
+  // A projection that may be part of a fused one, and in what proportion.
   struct Share {
     std::string_view fused;
     int64_t first = 0, columns = 0, all = 0;
@@ -75,40 +83,87 @@ class Mapper {
   Share ShareOf(std::string_view module) const {
     const int64_t q = config_.num_query_heads * config_.head_dim;
     const int64_t kv = config_.num_kv_heads * config_.head_dim;
-    const int64_t mlp = config_.mlp_dim;
     if (module == "query") return {"qkv_proj", 0, q, q + 2 * kv};
     if (module == "key") return {"qkv_proj", q, kv, q + 2 * kv};
     if (module == "value") return {"qkv_proj", q + kv, kv, q + 2 * kv};
-    if (module == "wi_0") return {"wi", 0, mlp, 2 * mlp};
-    if (module == "wi_1") return {"wi", mlp, mlp, 2 * mlp};
+    if (module == "wi_0") return {"wi", 0, 1, 2};
+    if (module == "wi_1") return {"wi", 1, 1, 2};
     return {};
   }
 
-  void AddModule(const std::string& path, int64_t index, const std::string& theirs, bool outputs_first) {
-    const std::string folder = path.substr(0, path.rfind('/') + 1);
-    const std::string module = path.substr(folder.size());
+  // Puts the band beside those that their tensor has, and gives a new one that `layout`.
+  void AddBand(const std::string& theirs, HubTensor layout, Band band) {
+    Ours& weight = weights_.at(band.weight);
+    layout.learned = weight.learned;
+    HubTensor& tensor = map_.try_emplace(theirs, std::move(layout)).first->second;
+    band.first_column = band.column_step == 1 ? tensor.columns : std::ssize(tensor.bands);
+    tensor.columns += band.columns;
+    weight.uncovered -= std::max<int64_t>(tensor.planes, 1) * tensor.rows * band.columns;
+    tensor.bands.push_back(std::move(band));
+  }
+
+  // If the place is a weight's, it is their tensor as it is.
+  void AddWeight(const LayerPlace& place, const std::string& theirs) {
+    const auto found = weights_.find(place.path);
+    if (found == weights_.end()) return;
+    const Shape& shape = found->second.shape;
+    const int64_t columns = shape.empty() ? 1 : shape.back();
+    const int64_t planes = shape.size() == 3 ? shape[0] : 0;
+    AddBand(theirs,
+            {.rows = Count(shape) / columns / std::max<int64_t>(planes, 1), .planes = planes, .vector = shape.size() < 2},
+            {place.path, found->second.StartOf(place.index), columns, 0, columns});
+    linked_.insert(place.path);
+  }
+
+  void AddModule(const LayerPlace& place, const std::string& theirs, bool outputs_first) {
+    const std::string folder = place.path.substr(0, place.path.rfind('/') + 1);
+    const std::string module = place.path.substr(folder.size());
     const Share share = ShareOf(module);
     for (const std::string_view leaf : {"embedding", "kernel", "scale", "bias"}) {
       Band band = Conversion(module, leaf);
-      band.weight = fmt::format("{}/{}", path, leaf);
-      const bool fused = !share.fused.empty() && !types_.contains(band.weight);
+      band.weight = fmt::format("{}/{}", place.path, leaf);
+      const bool fused = !share.fused.empty() && !weights_.contains(band.weight);
       if (fused) band.weight = fmt::format("{}{}/{}", folder, share.fused, leaf);
-      if (!types_.contains(band.weight)) continue;
+      if (!weights_.contains(band.weight) || linked_.contains(band.weight)) continue;
 
-      const Type& type = types_[band.weight];
-      const bool stacked = type.axis(0) == kLayersAxis;
-      const int64_t count = type.count() / (stacked ? type.shape[0] : 1);
-      band.columns = share.fused.empty() ? type.shape.back() : share.columns;
-      band.stride = fused ? share.all : band.columns;
-      band.start = (stacked ? index * count : 0) + (fused ? share.first : 0);
+      const Ours& weight = weights_.at(band.weight);
+      const bool vector = leaf == "scale" || leaf == "bias";
+      const int64_t count = Count(weight.shape);
+      const int64_t rows = vector ? 1 : (module == "out" ? count / weight.shape.back() : weight.shape[0]);
+      band.stride = count / rows;
+      band.columns = fused ? band.stride * share.columns / share.all : band.stride;
+      band.start = weight.StartOf(place.index) + (fused ? band.stride * share.first / share.all : 0);
+      AddBand(theirs + (leaf == "bias" ? ".bias" : ".weight"),
+              {.rows = rows,
+               .vector = vector,
+               .depthwise = module == "conv1d" && !vector,
+               .transposed = leaf == "kernel" && outputs_first},
+              band);
+    }
+  }
 
-      HubTensor& tensor = map_[theirs + (leaf == "bias" ? ".bias" : ".weight")];
-      tensor.rows = count / band.stride;
-      tensor.vector = leaf == "scale" || leaf == "bias";
-      tensor.transposed = leaf == "kernel" && outputs_first;
-      band.first_column = std::exchange(tensor.columns, tensor.columns + band.columns);
-      covered_[band.weight] += tensor.rows * band.columns;
-      tensor.bands.push_back(band);
+  void AddExperts(const LayerPlace& place, const std::string& theirs, Form form) {
+    constexpr std::array kOurs = {"wi_0", "wi_1", "wo"};
+    for (size_t i = 0; i < kOurs.size(); ++i) {
+      for (const bool bias : {false, true}) {
+        const std::string name = fmt::format("{}/{}{}", place.path, kOurs[i], bias ? "_bias" : "");
+        if (!weights_.contains(name)) continue;
+        const Shape& shape = weights_.at(name).shape;
+        Band band{name, weights_.at(name).StartOf(place.index), shape.back(), 0, shape.back()};
+        if (form == Form::kApart) {
+          const HubTensor layout{.rows = bias ? 1 : shape[1], .vector = bias, .transposed = !bias};
+          for (int64_t expert = 0; expert < shape[0]; ++expert, band.start += layout.rows * band.stride) {
+            AddBand(fmt::format("{}.{}.{}.{}", theirs, expert, hub_.experts.names[i], bias ? "bias" : "weight"), layout,
+                    band);
+          }
+          continue;
+        }
+        if (i < 2 && hub_.experts.alternate) band.column_step = 2;
+        AddBand(fmt::format("{}.{}{}", theirs, i < 2 ? "gate_up_proj" : "down_proj", bias ? "_bias" : ""),
+                bias ? HubTensor{.rows = shape[0]}
+                     : HubTensor{.rows = shape[1], .planes = shape[0], .transposed = form == Form::kOutputsFirst},
+                band);
+      }
     }
   }
 
@@ -126,11 +181,12 @@ class Mapper {
   }
 
   const Config& config_;
+  const HubFormat& hub_;
   Parts ours_, theirs_;
   double table_gain_, last_norm_gain_;
   bool interleaved_;
-  std::map<std::string, Type> types_;
-  std::map<std::string, int64_t> covered_;
+  std::map<std::string, Ours> weights_;
+  std::set<std::string> linked_;  // The weights that have a link of their own.
   WeightMap map_;
 };
 
@@ -141,22 +197,29 @@ struct Lines {
   int64_t first = 0, extent = 0;      // The range that `theirs` spans.
 };
 
-// The piece's axes from `begin` to `end`, flattened. `place` maps a line of the whole weight to theirs, or to -1.
+// Of the piece's axes from `begin` to `end`, flattened, the `count` lines of the whole weight from `first` on. `place`
+// maps the number of one among those to theirs.
 template <class Where>
-Lines LinesOf(const Piece& piece, const Shape& whole, size_t begin, size_t end, const Where& place) {
-  std::vector<int64_t> in_whole{0};
+Lines LinesOf(const Piece& piece, const Shape& whole, size_t begin, size_t end, int64_t first, int64_t count,
+              const Where& place) {
+  Lines lines;
+  std::vector<std::pair<int64_t, int64_t>> found{{0, 0}};  // In the whole, and in the piece.
+  int64_t inner = 1;
+  for (size_t axis = begin; axis < end; ++axis) inner *= whole[axis];
   for (size_t axis = begin; axis < end; ++axis) {
-    for (const int64_t outer : std::exchange(in_whole, {})) {
-      const int64_t first = outer * whole[axis] + piece.offset[axis];
-      for (int64_t i = 0; i < piece.array.shape()[axis]; ++i) in_whole.push_back(first + i);
+    const int64_t size = piece.array.shape()[axis];
+    inner /= whole[axis];
+    lines.held *= size;
+    for (const auto& [in_whole, in_piece] : std::exchange(found, {})) {
+      for (int64_t i = 0; i < size; ++i) {
+        const int64_t line = in_whole * whole[axis] + piece.offset[axis] + i;
+        if ((line + 1) * inner > first && line * inner < first + count) found.emplace_back(line, in_piece * size + i);
+      }
     }
   }
-  Lines lines{.held = std::ssize(in_whole)};
-  for (int64_t i = 0; i < lines.held; ++i) {
-    const int64_t theirs = place(in_whole[i]);
-    if (theirs < 0) continue;
-    lines.ours.push_back(i);
-    lines.theirs.push_back(theirs);
+  for (const auto& [in_whole, in_piece] : found) {
+    lines.ours.push_back(in_piece);
+    lines.theirs.push_back(place(in_whole - first));
   }
   if (lines.theirs.empty()) return lines;
   lines.first = std::ranges::min(lines.theirs);
@@ -168,20 +231,16 @@ struct Overlap {
   Lines rows, columns;
 };
 
-Overlap OverlapOf(const HubTensor& tensor, const Band& band, const Piece& piece, const Shape& whole) {
+Overlap OverlapOf(const HubTensor& tensor, const Band& band, int64_t plane, const Piece& piece, const Shape& whole) {
   size_t split = whole.size();  // A row of the band spans the axes from here on.
   for (int64_t length = 1; length < band.stride;) length *= whole[--split];
-  const auto row_of = [&](int64_t line) {
-    const int64_t row = line - band.start / band.stride;
-    return row < tensor.rows ? row : -1;
-  };
-  const auto column_of = [&](int64_t line) -> int64_t {
-    const int64_t column = line - band.start % band.stride;
-    if (column < 0 || column >= band.columns) return -1;
+  const auto column_of = [&](int64_t column) {
     const int64_t head = band.interleaved_head;
-    return band.first_column + (head == 0 ? column : column / head * head + column % 2 * head / 2 + column % head / 2);
+    if (head != 0) column = column / head * head + column % 2 * head / 2 + column % head / 2;
+    return band.first_column + column * band.column_step;
   };
-  return {LinesOf(piece, whole, 0, split, row_of), LinesOf(piece, whole, split, whole.size(), column_of)};
+  return {LinesOf(piece, whole, 0, split, band.start / band.stride + plane * tensor.rows, tensor.rows, std::identity()),
+          LinesOf(piece, whole, split, whole.size(), band.start % band.stride, band.columns, column_of)};
 }
 
 // Calls visit(index in our piece, their row, their column) for each element, by tiles, since one of the two may go
@@ -202,15 +261,44 @@ void ForEachElement(const Overlap& overlap, ThreadPool& pool, const Visit& visit
   });
 }
 
-// A row and a column, in the order of the tensor's axes.
-Shape AsStored(const HubTensor& tensor, int64_t row, int64_t column) {
+// An index or a size, in the order of the tensor's axes. `unit` is what an axis of size 1 has.
+Shape AsStored(const HubTensor& tensor, int64_t plane, int64_t row, int64_t column, int64_t unit) {
   if (tensor.vector) return {column};
-  return tensor.transposed ? Shape{column, row} : Shape{row, column};
+  Shape stored = tensor.transposed ? Shape{column, row} : Shape{row, column};
+  if (tensor.depthwise) stored.insert(stored.begin() + 1, unit);
+  if (tensor.planes > 0) stored.insert(stored.begin(), plane);
+  return stored;
+}
+
+// What one piece of ours has of one of their matrices.
+void ImportPart(const HubTensor& tensor, const Band& band, int64_t plane, const HubTensor::ReadBox& read,
+                const Piece& piece, const Shape& whole, ThreadPool& pool) {
+  const Overlap overlap = OverlapOf(tensor, band, plane, piece, whole);
+  const int64_t top = overlap.rows.first;
+  const int64_t left = overlap.columns.first;
+  const int64_t height = overlap.rows.extent;
+  const int64_t width = overlap.columns.extent;
+  if (height == 0 || width == 0) return;
+  const Array box = read(AsStored(tensor, plane, top, left, 0), AsStored(tensor, 1, height, width, 1));
+  const auto copy = [&](const auto& element) {
+    ForEachElement(overlap, pool, [=, transposed = tensor.transposed](int64_t i, int64_t row, int64_t column) {
+      element(i, transposed ? (column - left) * height + row - top : (row - top) * width + column - left);
+    });
+  };
+  const auto copy_bits = [&]<class Bits>(Bits) {
+    copy([to = reinterpret_cast<Bits*>(piece.array.data()), from = reinterpret_cast<const Bits*>(box.data())](
+             int64_t i, int64_t j) { to[i] = from[j]; });
+  };
+  if (box.dtype() != piece.array.dtype() || band.shift != 0 || band.gain != 1) {
+    copy([&](int64_t i, int64_t j) { piece.array.Set(i, (box.At(j) - band.shift) / band.gain); });
+  } else {
+    SizeOf(box.dtype()) == 2 ? copy_bits(uint16_t()) : copy_bits(uint32_t());
+  }
 }
 
 }  // namespace
 
-Shape HubTensor::shape() const { return AsStored(*this, rows, columns); }
+Shape HubTensor::shape() const { return AsStored(*this, planes, rows, columns, 1); }
 
 bool HubTensor::Computed() const {
   return std::ranges::any_of(bands, [](const Band& band) { return band.gain != 1 || band.shift != 0; });
@@ -219,45 +307,30 @@ bool HubTensor::Computed() const {
 void HubTensor::Import(const ReadBox& read, const NamedPieces& into, ThreadPool& pool) const {
   for (const Band& band : bands) {
     const Pieces& weight = into.at(band.weight);
-    for (const Piece& piece : weight.local) {
-      const Overlap overlap = OverlapOf(*this, band, piece, weight.shape);
-      const int64_t top = overlap.rows.first;
-      const int64_t left = overlap.columns.first;
-      const int64_t height = overlap.rows.extent;
-      const int64_t width = overlap.columns.extent;
-      if (height == 0 || width == 0) continue;
-      const Array box = read(AsStored(*this, top, left), AsStored(*this, height, width));
-      const auto copy = [&](const auto& element) {
-        ForEachElement(overlap, pool, [=, transposed = transposed](int64_t i, int64_t row, int64_t column) {
-          element(i, transposed ? (column - left) * height + row - top : (row - top) * width + column - left);
-        });
-      };
-      const auto copy_bits = [&]<class Bits>(Bits) {
-        copy([to = reinterpret_cast<Bits*>(piece.array.data()), from = reinterpret_cast<const Bits*>(box.data())](
-                 int64_t i, int64_t j) { to[i] = from[j]; });
-      };
-      if (box.dtype() != piece.array.dtype() || band.shift != 0 || band.gain != 1) {
-        copy([&](int64_t i, int64_t j) { piece.array.Set(i, (box.At(j) - band.shift) / band.gain); });
-      } else {
-        SizeOf(box.dtype()) == 2 ? copy_bits(uint16_t()) : copy_bits(uint32_t());
-      }
+    for (int64_t plane = 0; plane < std::max<int64_t>(planes, 1); ++plane) {
+      for (const Piece& piece : weight.local) ImportPart(*this, band, plane, read, piece, weight.shape, pool);
     }
   }
 }
 
 Array HubTensor::Export(const NamedArrays& ours, DType dtype, ThreadPool& pool) const {
-  Array theirs(dtype, shape());
+  Array theirs(learned ? dtype : kF32, shape());
   for (const Band& band : bands) {
     const Array& weight = ours.at(band.weight);
     const double shift = band.shift == 0 ? -0.0 : band.shift;  // Adding +0 would change the bits of -0.
-    const Overlap overlap = OverlapOf(*this, band, Whole(weight).local[0], weight.shape());
-    ForEachElement(overlap, pool, [&](int64_t i, int64_t row, int64_t column) {
-      theirs.Set(transposed ? column * rows + row : row * columns + column, weight.At(i) * band.gain + shift);
-    });
+    for (int64_t plane = 0; plane < std::max<int64_t>(planes, 1); ++plane) {
+      const Overlap overlap = OverlapOf(*this, band, plane, Whole(weight).local[0], weight.shape());
+      ForEachElement(overlap, pool, [&](int64_t i, int64_t row, int64_t column) {
+        theirs.Set(plane * rows * columns + (transposed ? column * rows + row : row * columns + column),
+                   weight.At(i) * band.gain + shift);
+      });
+    }
   }
   return theirs;
 }
 
-WeightMap MapWeights(const Config& ours, const Config& theirs) { return Mapper(ours, theirs).Map(); }
+WeightMap MapWeights(const Config& ours, const Config& theirs, std::optional<Form> form) {
+  return Mapper(ours, theirs).Map(form);
+}
 
 }  // namespace weft

@@ -2,20 +2,23 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "weft/base/thread_pool.h"
-#include "weft/config/config.h"
+#include "weft/models/hub_format.h"
 #include "weft/nn/weights.h"
 
 namespace weft {
 
-// One of transformers' tensors, as a matrix whose columns are runs of columns of our weights. A vector is one row.
+// One of transformers' tensors, as a matrix whose columns are runs of columns of our weights. A vector is one row,
+// and fused experts are a matrix each, which follow each other in our weights.
 struct HubTensor {
   struct Band {
     std::string weight;
     int64_t start = 0;   // The index in the weight of its first element.
     int64_t stride = 0;  // From one of its rows to the next, in the weight.
     int64_t first_column = 0, columns = 0;
+    int64_t column_step = 1;  // Between its columns in their tensor.
 
     // How their form follows from ours.
     double gain = 1, shift = 0;
@@ -33,7 +36,10 @@ struct HubTensor {
   Array Export(const NamedArrays& ours, DType dtype, ThreadPool& pool) const;
 
   int64_t rows = 0, columns = 0;
+  int64_t planes = 0;  // The size of a first axis that counts matrices, if there is one.
   bool vector = false;
+  bool depthwise = false;  // An axis of size 1 lies between the two.
+  bool learned = true;     // Else it is kept in float32.
   bool transposed = false;
   std::vector<Band> bands;
 };
@@ -44,6 +50,7 @@ using WeightMap = std::map<std::string, HubTensor>;
 inline constexpr std::string_view kHubHead = "lm_head.weight";
 
 // For one model, in our form and in theirs. Throws unless the family's links cover each of our weights exactly.
-WeightMap MapWeights(const Config& ours, const Config& theirs);
+// Without a form for the experts, it is that of an export.
+WeightMap MapWeights(const Config& ours, const Config& theirs, std::optional<HubExperts::Form> form = {});
 
 }  // namespace weft

@@ -2,27 +2,30 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
 #include "weft/models/family.h"
 #include "weft/pretrained/hub_config.h"
+#include "weft/pretrained/json_fields.h"
 
 namespace weft {
 namespace {
-
-using Json = nlohmann::json;
 
 // The keys that the model has once its weights are converted, spelled as ReadHubConfig spells them.
 Config Converted(const Config& from, const Family& family) {
   const Config usual;
   const Parts parts = family.parts(from);
-  const auto stored = [&](std::string_view key) { return std::ranges::count(family.hub.fields, key, &Link::ours) > 0; };
+  const auto stored = [&](std::string_view key) { return HasLink(HubFormatOf(from).fields, key); };
   Config c = from;
   c.global_parameter_scale = 1;
   c.base_emb_dim = from.emb_dim;
   c.base_mlp_dim = from.mlp_dim;
+  c.base_moe_mlp_dim = from.moe_mlp_dim;
+  if (from.num_experts > 1) {
+    if (!stored("base_mlp_dim")) c.base_mlp_dim = from.moe_mlp_dim;  // No layer has such an MLP.
+    c.norm_topk_prob = parts.experts.router.normalize;
+  }
   c.base_num_query_heads = from.num_query_heads;
   c.base_num_kv_heads = from.num_kv_heads;
   c.base_num_decoder_layers = from.num_decoder_layers;
@@ -53,7 +56,7 @@ Config Converted(const Config& from, const Family& family) {
   return c;
 }
 
-Json FieldValue(const Config& c, std::string_view key) {
+Json FieldValue(const Config& c, const HubFormat& hub, std::string_view key) {
   if (key == "mlp_activations") {
     const std::string& name = c.mlp_activations[0];
     if (name == "gelu") return "gelu_pytorch_tanh";
@@ -62,7 +65,7 @@ Json FieldValue(const Config& c, std::string_view key) {
   if (key == "base_num_decoder_layers") return CountLayers(c);
   if (key == "query_pre_attn_scalar") return std::llround(c.query_pre_attn_scalar);  // transformers takes no fraction.
   const Json value = Json::parse(FindKey(key)->Get(c));
-  return value == 0 ? Json() : value;
+  return IsOptional(hub, key) && value.is_number() && value <= 0 ? Json() : value;
 }
 
 // Null if there is none.
@@ -120,7 +123,7 @@ void RequireSameModel(const Config& wanted, const Config& read) {
 
 HubConfig WriteHubConfig(const Config& config, std::optional<int32_t> bos) {
   const Family& family = FamilyOf(config);
-  const HubFormat& hub = family.hub;
+  const HubFormat& hub = HubFormatOf(config);
   Require(!hub.model_type.empty(), "transformers has no model like decoder_block={}", family.block);
   const Config c = Converted(config, family);
 
@@ -130,9 +133,10 @@ HubConfig WriteHubConfig(const Config& config, std::optional<int32_t> bos) {
             {"torch_dtype", c.weight_dtype},
             {"pad_token_id", nullptr}};
   json.update(Json::parse(hub.fixed));
-  for (const auto& [key, field] : hub.fields) json[field] = FieldValue(c, key);
+  for (const auto& [key, field] : hub.fields) json[field] = FieldValue(c, hub, key);
   if (family.rotary) json.update(RotationFields(c, family));
   json.update(TokenFields(c, bos));
+  if (JsonFields fields(json); hub.write != nullptr) hub.write(c, fields);
 
   HubConfig result{json.dump(2) + "\n", TokenFields(c, bos).dump(2) + "\n"};
   try {

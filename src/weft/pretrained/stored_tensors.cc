@@ -1,0 +1,86 @@
+#include "weft/pretrained/stored_tensors.h"
+
+#include <fmt/ranges.h>
+
+#include <array>
+#include <cmath>
+
+namespace weft {
+namespace {
+
+StoredTensor Plain(const WeightFiles& files, const std::string& name) {
+  const WeightFiles::Entry& entry = files.entries().at(name);
+  Require(entry.dtype && IsFloat(*entry.dtype),
+          "tensor '{}' is {}, and Weft reads only floats of 16 or 32 bits, or what quantization_config describes", name,
+          entry.code);
+  return {entry.dtype, entry.shape, entry.Describe(),
+          [&files, name, dtype = *entry.dtype](const Shape& offset, const Shape& shape) {
+            const Array box(dtype, shape);
+            files.ReadOverlap(name, Shape(shape.size()), {box, offset});
+            return box;
+          }};
+}
+
+std::array<float, 256> E4M3Values() {
+  std::array<float, 256> values{};
+  for (int code = 0; code < 128; ++code) {
+    const int exponent = code >> 3;
+    const auto fraction = static_cast<float>(code & 7);
+    values[code] = exponent == 0 ? std::ldexp(fraction, -9) : std::ldexp(8 + fraction, exponent - 10);
+    if (code == 127) values[code] = NAN;
+    values[code + 128] = -values[code];
+  }
+  return values;
+}
+
+// A matrix, or a stack of them, in which each block has a scale.
+StoredTensor BlockScaled(const WeightFiles& files, const std::string& name, const std::string& scales_name,
+                         const Shape& block) {
+  const WeightFiles::Entry& entry = files.entries().at(name);
+  const Shape& whole = entry.shape;
+  Require(entry.code == "F8_E4M3" && (whole.size() == 2 || whole.size() == 3) && entry.bytes == Count(whole),
+          "tensor '{}' has scales, so it should be a matrix of F8_E4M3, but is {}", name, entry.Describe());
+  const size_t rows = whole.size() - 2;
+  Shape blocks = whole;
+  for (const size_t i : {0, 1}) blocks[rows + i] = (whole[rows + i] + block[i] - 1) / block[i];
+  const StoredTensor scales = Plain(files, scales_name);
+  Require(scales.shape == blocks, "tensor '{}' is {}, and with weight_block_size [{}] should be [{}]", scales_name,
+          scales.description, fmt::join(block, ", "), fmt::join(blocks, ", "));
+
+  const auto read = [=, &files](const Shape& offset, const Shape& shape) {
+    static const std::array<float, 256> values = E4M3Values();
+    const auto bytes = files.Map(name);
+    const Array factors = scales.read(Shape(blocks.size()), blocks).As(kF32);
+    const Array box(kF32, shape);
+    for (int64_t line = 0; line < box.count() / shape.back(); ++line) {
+      const int64_t plane = rows == 0 ? 0 : offset[0] + line / shape[rows];
+      const int64_t row = offset[rows] + line % shape[rows];
+      const std::byte* codes = bytes.get() + (plane * whole[rows] + row) * whole.back();
+      const float* factor = factors.floats().data() + (plane * blocks[rows] + row / block[0]) * blocks.back();
+      float* out = box.floats().data() + line * shape.back();
+      for (int64_t column = offset.back(); column < offset.back() + shape.back(); ++column) {
+        *out++ = values[std::to_integer<int>(codes[column])] * factor[column / block[1]];
+      }
+    }
+    return box;
+  };
+  return {std::nullopt, whole, entry.Describe(), read};
+}
+
+}  // namespace
+
+std::map<std::string, StoredTensor> StoredTensors(const WeightFiles& files, const HubQuantization& quantization,
+                                                  const std::function<bool(const std::string&)>& wanted) {
+  constexpr std::string_view kScales = "_scale_inv";
+  const bool fp8 = quantization.method == "fp8";
+  const auto has = [&](const std::string& name) { return files.entries().contains(name); };
+  std::map<std::string, StoredTensor> tensors;
+  for (const auto& [name, entry] : files.entries()) {
+    if (!wanted(name) || (fp8 && name.ends_with(kScales) && has(name.substr(0, name.size() - kScales.size())))) continue;
+    const std::string scales = name + std::string(kScales);
+    tensors[name] = fp8 && has(scales) ? BlockScaled(files, name, scales, quantization.block) : Plain(files, name);
+  }
+  return tensors;
+}
+
+}  // namespace weft
