@@ -3,9 +3,12 @@
 Run it with no network, since MaxText otherwise asks a cloud metadata server about the machine:
 
     unshare -n env DECOUPLE_GCLOUD=TRUE TPU_SKIP_MDS_QUERY=1 JAX_PLATFORMS=cpu python tests/oracles/maxtext_oracle.py
+
+With the names of training cases after it, it records only those.
 """
 
 import json
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +24,7 @@ import yaml
 from flax import linen, nnx
 from maxtext.common.train_state_nnx import TrainStateNNX
 from maxtext.configs import pyconfig
-from maxtext.layers import embeddings, nnx_decoders
+from maxtext.layers import embeddings, moe, nnx_decoders
 from maxtext.optimizers import optimizers
 from maxtext.trainers.pre_train import train
 from maxtext.utils import max_utils, maxtext_utils, model_creation_utils, rampup_batch, train_utils
@@ -50,6 +53,35 @@ TINY: Keys = {
     "warmup_steps_fraction": 0.0,
 }
 SHALLOW: Keys = TINY | {"base_num_decoder_layers": 2}
+EXPERTS: Keys = SHALLOW | {
+    "base_emb_dim": 10,
+    "base_mlp_dim": 7,
+    "base_moe_mlp_dim": 7,
+    "num_experts": 5,
+    "num_experts_per_tok": 2,
+    "load_balance_loss_weight": 0.3,
+    "moe_exclude_padding_from_routing": True,
+    "sparse_matmul": False,
+}
+# MaxText takes DeepSeek V3's way of routing from the name.
+SIGMOID: Keys = {
+    "model_name": "deepseek3-tiny",
+    "override_model_config": True,
+    "base_num_decoder_layers": 3,
+    "first_num_dense_layers": 1,
+    "base_num_query_heads": 2,
+    "q_lora_rank": 0,
+    "kv_lora_rank": 5,
+    "qk_nope_head_dim": 3,
+    "qk_rope_head_dim": 4,
+    "v_head_dim": 7,
+    "base_moe_mlp_dim": 3,
+    "num_experts": 9,
+    "num_experts_per_tok": 4,
+    "n_routing_groups": 3,
+    "topk_routing_group": 2,
+    "routed_bias_update_rate": 0.02,
+}
 CASES: dict[str, Keys] = {
     "llama2": TINY,
     "default_block": TINY
@@ -86,6 +118,21 @@ CASES: dict[str, Keys] = {
     "muon_by_head": SHALLOW
     | {"opt_type": "muon", "muon_type": "maxtext_muon", "muon_consistent_rms": 0.2, "muon_per_head_qkv": True},
     "masked_adam_pax": SHALLOW | {"opt_type": "adam_pax", "adam_weight_decay": 0.5, "adamw_mask": [".*norm", "wo"]},
+    "mixtral_dropping": EXPERTS | {"decoder_block": "mixtral", "capacity_factor": 0.7},
+    "qwen3_custom_moe": EXPERTS
+    | {"decoder_block": "qwen3_custom_moe", "use_qk_norm": True, "attention_output_dim": 9, "moe_expert_input_dim": 9},
+    "envy": EXPERTS
+    | {
+        "decoder_block": "envy",
+        "base_num_decoder_layers": 4,
+        "num_experts_per_tok": 1,
+        "interleave_moe_layer_step": 2,
+        "inhomogeneous_layer_cycle_interval": 2,
+        "use_qk_norm": True,
+        "use_post_ffw_norm": True,
+    },
+    "sigmoid_router": EXPERTS | SIGMOID,
+    "megatron_loss": EXPERTS | SIGMOID | {"moe_use_megatron_seq_aux_loss": True},
 }
 MEDIUM: Keys = {
     "dtype": "float32",
@@ -151,7 +198,7 @@ def by_name(tree: Any) -> dict[str, Any]:
 
 
 def layers_first(name: str, items: Any) -> np.ndarray:
-    return np.ascontiguousarray(np.moveaxis(items, 1, 0) if "/layers/" in name else items)
+    return np.ascontiguousarray(np.moveaxis(items, 1, 0) if "layers/" in name else items)
 
 
 def arrays_of(tree: Any, prefix: str = "") -> Arrays:
@@ -203,7 +250,7 @@ def record_training(keys: Keys) -> Arrays:
         for name, weight in by_name(nnx.state(model, nnx.Param)).items():
             if name.endswith("/scale"):
                 weight.set_value(weight.get_value() + random.normal(0, 0.2, weight.shape).astype(np.float32))
-        record |= arrays_of(nnx.state(model, nnx.Param), "params/")
+        record |= arrays_of(nnx.state(model, (nnx.Param, moe.MoEBiasVar)), "params/")
         schedule, optimizer = train_utils.create_training_optimizer(config, model, model.mesh)
         graph, state = nnx.split(TrainStateNNX(model, nnx.Optimizer(model, optimizer, wrt=nnx.Param)))
         shardings = jax.tree.map(lambda array: array.sharding, nnx.state(model, nnx.Param))
@@ -213,6 +260,7 @@ def record_training(keys: Keys) -> Arrays:
             state, metrics = step(state, data)
             history.append({name: metrics["scalar"][f"learning/{name}"] for name in METRICS})
     record |= arrays_of(history[0]["raw_grad_norm"][1], "grads/") | arrays_of(history[-1]["param_norm"][1], "after/")
+    record |= arrays_of(nnx.state(nnx.merge(graph, state).model, moe.MoEBiasVar), "after/")
     for name in METRICS:
         record[name] = np.array([row[name][0] if name.endswith("norm") else row[name] for row in history], np.float32)
     record["learning_rate"] = np.array([schedule(step) for step in range(config.steps)], np.float32)
@@ -278,9 +326,11 @@ def axes_of(name: str, weight: Any) -> list[str]:
 
 def main() -> None:
     FIXTURES.mkdir(parents=True, exist_ok=True)
-    for case, keys in CASES.items():
-        save_file(record_training(keys), FIXTURES / f"{case}.safetensors")
-        (FIXTURES / f"{case}.yml").write_text(yaml.safe_dump(keys, sort_keys=False))
+    for case in sys.argv[1:] or CASES:
+        save_file(record_training(CASES[case]), FIXTURES / f"{case}.safetensors")
+        (FIXTURES / f"{case}.yml").write_text(yaml.safe_dump(CASES[case], sort_keys=False))
+    if sys.argv[1:]:
+        return
     schedules = ",\n".join(json.dumps(record_schedule(changes)) for changes in SCHEDULES)
     (FIXTURES / "schedules.json").write_text(f"[\n{schedules}\n]\n")
     (FIXTURES / "spikes.json").write_text(json.dumps(record_spikes()) + "\n")

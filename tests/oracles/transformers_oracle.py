@@ -1,12 +1,13 @@
 """Records tests/fixtures/transformers from transformers, in float32 on a CPU, or checks Weft's exports against it.
 
-python tests/oracles/transformers_oracle.py families    # a tiny random model of each family
-python tests/oracles/transformers_oracle.py greedy      # two real models' tokens; this needs the hub
+python tests/oracles/transformers_oracle.py families [NAME...]  # a tiny random model of each family, or of those
+python tests/oracles/transformers_oracle.py greedy              # two real models' tokens; this needs the hub
 WEFT_KEEP_EXPORTS=DIR build/bin/pretrained_test && python tests/oracles/transformers_oracle.py exports DIR
 """
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ TINY: Fields = TOKENS | {
 }
 DEEP: Fields = TINY | {"hidden_size": 10, "num_attention_heads": 2, "intermediate_size": 7, "sliding_window": 5}
 GEMMA: Fields = DEEP | {"num_key_value_heads": 1, "query_pre_attn_scalar": 11, "final_logit_softcapping": 3.0}
+EXPERTS: Fields = TINY | {"num_local_experts": 5, "num_experts_per_tok": 2}
 
 # In each, some pairs are scaled wholly, some in part and some not at all.
 PLAIN: Fields = {"rope_type": "default", "rope_theta": 50.0}
@@ -61,6 +63,8 @@ CASES: dict[str, Fields] = {
     "mistral": TINY | {"sliding_window": 5, "hidden_act": "relu", "rope_parameters": LINEAR},
     "qwen2": TINY | {"tie_word_embeddings": True, "rope_parameters": YARN | {"truncate": False}},
     "qwen3": TINY | {"attention_bias": True, "head_dim": 12, "num_key_value_heads": 1, "rope_parameters": YARN},
+    "mixtral": EXPERTS | {"sliding_window": 5, "intermediate_size": 7},
+    "qwen3_moe": EXPERTS | {"moe_intermediate_size": 7, "norm_topk_prob": False, "attention_bias": True},
     "gemma": TINY | {"attention_bias": True, "hidden_act": "gelu", "rope_parameters": PLAIN},
     "gemma2": GEMMA | {"num_hidden_layers": 4, "attn_logit_softcapping": 1.5, "attention_bias": True},
     "gemma3_text": GEMMA
@@ -83,6 +87,15 @@ def load(source: Path | str) -> Any:
     return model.eval()
 
 
+def gradients_as_saved(model: Any) -> dict[str, torch.Tensor]:
+    """They take the weights' place, since the files' names and shapes are not always those in memory."""
+    for weight in model.parameters():
+        weight.data = torch.zeros_like(weight) if weight.grad is None else weight.grad
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        return {name: tensor.clone() for name, tensor in load_file(f"{folder}/model.safetensors").items()}
+
+
 def record_family(model_type: str, fields: Fields) -> None:
     torch.manual_seed(0)
     folder = FIXTURES / model_type
@@ -97,7 +110,7 @@ def record_family(model_type: str, fields: Fields) -> None:
     inputs, targets = tokens[:, :-1], tokens[:, 1:]
     logits = model(inputs).logits
     torch.nn.functional.cross_entropy(logits[0], targets[0], reduction="sum").backward()
-    record = {f"grads/{name}": weight.grad for name, weight in model.named_parameters()}
+    record = {f"grads/{name}": gradient for name, gradient in gradients_as_saved(model).items()}
     record |= {"inputs": inputs.int(), "targets": targets.int(), "logits": logits.detach()}
     save_file(record, folder / "record.safetensors")
 
@@ -120,9 +133,9 @@ def check_export(folder: Path) -> None:
 
 def main() -> None:
     match sys.argv[1:]:
-        case ["families"]:
-            for model_type, fields in CASES.items():
-                record_family(model_type, fields)
+        case ["families", *names]:
+            for model_type in names or CASES:
+                record_family(model_type, CASES[model_type])
         case ["greedy"]:
             records = ",\n".join(json.dumps(record_greedy(name, prompt)) for name, prompt in REAL_MODELS.items())
             (FIXTURES / "greedy.json").write_text(f"[\n{records}\n]\n")

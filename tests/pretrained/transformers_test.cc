@@ -43,6 +43,7 @@ TEST_P(AgainstTransformers, GradientsAgree) {
   EXPECT_EQ(map.size(), record_.size() - 3);
   ThreadPool pool(1);
   for (const auto& [name, tensor] : map) {
+    if (!tensor.learned) continue;
     EXPECT_TRUE(Close(tensor.Export(ours, kF32, pool), record_.at("grads/" + name), 1e-4)) << name;
   }
 }
@@ -64,7 +65,7 @@ TEST_P(AgainstTransformers, ImportThenExportGivesTheSameBits) {
 
 INSTANTIATE_TEST_SUITE_P(Families, AgainstTransformers,
                          testing::Values("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text",
-                                         "olmo3", "gpt2"),
+                                         "olmo3", "gpt2", "mixtral", "qwen3_moe"),
                          [](const auto& info) { return info.param; });
 
 TEST(RealModels, GiveTransformersGreedyTokens) {
