@@ -118,6 +118,20 @@ CASES: dict[str, Keys] = {
     "muon_by_head": SHALLOW
     | {"opt_type": "muon", "muon_type": "maxtext_muon", "muon_consistent_rms": 0.2, "muon_per_head_qkv": True},
     "masked_adam_pax": SHALLOW | {"opt_type": "adam_pax", "adam_weight_decay": 0.5, "adamw_mask": [".*norm", "wo"]},
+    "moba": SHALLOW | {"base_emb_dim": 10, "base_mlp_dim": 7, "moba": True, "moba_chunk_size": 3, "moba_topk": 3},
+    "gpt_oss": EXPERTS
+    | {"decoder_block": "gpt_oss", "inhomogeneous_layer_cycle_interval": 2, "sliding_window_size": 4}
+    | {"attention_sink": True, "attention_bias": True, "mlp_bias": True, "routed_bias": True, "num_experts": 3}
+    | {
+        "mlp_activations": ["sigmoid", "linear"],
+        "mlp_activations_limit": 0.7,
+        "opt_type": "sgd",
+        "learning_rate": 0.05,
+    },
+    "llama4": EXPERTS
+    | {"decoder_block": "llama4", "inhomogeneous_layer_cycle_interval": 2, "chunk_attn_window_size": 4}
+    | {"nope_layer_interval": 2, "interleave_moe_layer_step": 2, "shared_experts": 1, "num_experts_per_tok": 1}
+    | {"use_qk_norm": True, "rope_type": "llama3.1", "num_experts": 3, "load_balance_loss_weight": 0.0},
     "mixtral_dropping": EXPERTS | {"decoder_block": "mixtral", "capacity_factor": 0.7},
     "qwen3_custom_moe": EXPERTS
     | {"decoder_block": "qwen3_custom_moe", "use_qk_norm": True, "attention_output_dim": 9, "moe_expert_input_dim": 9},
@@ -208,7 +222,9 @@ def arrays_of(tree: Any, prefix: str = "") -> Arrays:
 def make_batch(config: Any, random: np.random.Generator) -> Arrays:
     shape = (len(DOCUMENTS), config.max_target_length)
     batch = {name: np.zeros(shape, np.int32) for name in ("inputs", "targets", "positions", "segments", "scored")}
-    for row, lengths in enumerate(DOCUMENTS):
+    # MaxText counts blocks and chunks from the start of a row, and Weft from that of a document.
+    by_row = config.moba or config.chunk_attn_window_size > 0
+    for row, lengths in enumerate([[sum(lengths)] for lengths in DOCUMENTS] if by_row else DOCUMENTS):
         start = 0
         for segment, length in enumerate(lengths, 1):
             tokens = random.integers(config.vocab_size, size=length + 1)

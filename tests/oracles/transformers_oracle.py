@@ -1,6 +1,7 @@
 """Records tests/fixtures/transformers from transformers, in float32 on a CPU, or checks Weft's exports against it.
 
 python tests/oracles/transformers_oracle.py families [NAME...]  # a tiny random model of each family, or of those
+python tests/oracles/transformers_oracle.py mxfp4               # gpt-oss with its experts as they are published
 python tests/oracles/transformers_oracle.py greedy              # two real models' tokens; this needs the hub
 WEFT_KEEP_EXPORTS=DIR build/bin/pretrained_test && python tests/oracles/transformers_oracle.py exports DIR
 """
@@ -13,7 +14,7 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Mxfp4Config
 
 Fields = dict[str, Any]
 
@@ -58,6 +59,16 @@ YARN: Fields = {
 }
 BY_KIND = ("full_attention", "sliding_attention")
 
+PROPORTIONAL: Fields = {"rope_type": "proportional", "rope_theta": 30.0, "partial_rotary_factor": 0.4}
+GEMMA4: Fields = DEEP | {
+    "global_head_dim": 10,
+    "final_logit_softcapping": 3.0,
+    "hidden_size_per_layer_input": 0,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "rope_parameters": dict(zip(BY_KIND, (PROPORTIONAL, PLAIN), strict=True)),
+}
+GEMMA4_CYCLE = ["sliding_attention", "sliding_attention", "full_attention"]
+
 CASES: dict[str, Fields] = {
     "llama": TINY | {"attention_bias": True, "mlp_bias": True, "rope_parameters": LLAMA3},
     "mistral": TINY | {"sliding_window": 5, "hidden_act": "relu", "rope_parameters": LINEAR},
@@ -70,17 +81,42 @@ CASES: dict[str, Fields] = {
     "gemma3_text": GEMMA
     | {"num_hidden_layers": 13, "rope_parameters": dict(zip(BY_KIND, (LINEAR, PLAIN), strict=True))},
     "olmo3": DEEP | {"num_hidden_layers": 8, "rope_parameters": dict(zip(BY_KIND, (YARN, PLAIN), strict=True))},
+    # Its weights start so large that the experts' branches reach their limit.
+    "gpt_oss": DEEP
+    | {"num_key_value_heads": 1, "num_hidden_layers": 5, "initializer_range": 1.0}
+    | {"num_local_experts": 3, "num_experts_per_tok": 2, "rope_parameters": YARN | {"truncate": False}},
+    "llama4_text": TINY
+    | {"hidden_size": 10, "intermediate_size": 7, "intermediate_size_mlp": 9, "num_hidden_layers": 5}
+    | {"num_local_experts": 3, "num_experts_per_tok": 2, "interleave_moe_layer_step": 2, "attention_chunk_size": 6}
+    | {"floor_scale": 4, "attn_scale": 0.3, "rope_parameters": LLAMA3},
+    "gemma4_text": GEMMA4 | {"num_hidden_layers": 6, "attention_k_eq_v": True, "num_global_key_value_heads": 1},
+    "gemma4_text_experts": GEMMA4
+    | {"num_hidden_layers": 6, "layer_types": GEMMA4_CYCLE * 2, "enable_moe_block": True}
+    | {"num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 3},
+    "gemma4_text_small": GEMMA4
+    | {"num_hidden_layers": 12, "layer_types": GEMMA4_CYCLE * 4, "num_key_value_heads": 1}
+    | {"hidden_size_per_layer_input": 3, "num_kv_shared_layers": 6, "use_double_wide_mlp": True},
     "gpt2": TOKENS
     | {"n_embd": 18, "n_head": 3, "n_layer": 2, "n_inner": 26, "n_positions": 30, "layer_norm_epsilon": 1e-2},
 }
-STORED_AS = {"mistral": torch.float16, "gemma3_text": torch.bfloat16, "olmo3": torch.bfloat16}
+STORED_AS = {
+    "mistral": torch.float16,
+    "gemma3_text": torch.bfloat16,
+    "olmo3": torch.bfloat16,
+    "gemma4_text": torch.bfloat16,
+}
 REAL_MODELS = {"openai-community/gpt2": "The loom was", "HuggingFaceTB/SmolLM2-135M-Instruct": "Gravity is"}
 
 
-def load(source: Path | str) -> Any:
+def load(source: Path | str, **options: Any) -> Any:
     # Only eager attention applies a soft cap.
     model, report = AutoModelForCausalLM.from_pretrained(
-        source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+        source,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        output_loading_info=True,
+        **options,
     )
     assert not report["missing_keys"], report
     assert not report["unexpected_keys"], report
@@ -89,23 +125,63 @@ def load(source: Path | str) -> Any:
 
 def gradients_as_saved(model: Any) -> dict[str, torch.Tensor]:
     """They take the weights' place, since the files' names and shapes are not always those in memory."""
-    for weight in model.parameters():
+    for weight in weights_of(model):
         weight.data = torch.zeros_like(weight) if weight.grad is None else weight.grad
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
         return {name: tensor.clone() for name, tensor in load_file(f"{folder}/model.safetensors").items()}
 
 
-def record_family(model_type: str, fields: Fields) -> None:
+def weights_of(model: Any) -> list[torch.Tensor]:
+    """Gemma 4's layer_scalar is a buffer in transformers, and a weight in MaxText."""
+    return [*model.parameters(), *(buffer for name, buffer in model.named_buffers() if "layer_scalar" in name)]
+
+
+def store_as_mxfp4(file: Path) -> None:
+    """Puts random codes and scales in the place of the experts' matrices."""
+    tensors = load_file(file)
+    for name in [name for name in tensors if name.endswith("_proj")]:
+        experts, inputs, outputs = tensors.pop(name).shape
+        tensors[f"{name}_blocks"] = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
+        tensors[f"{name}_scales"] = torch.randint(122, 127, (experts, outputs, inputs // 32), dtype=torch.uint8)
+    save_file(tensors, file)
+
+
+def record_mxfp4() -> None:
     torch.manual_seed(0)
-    folder = FIXTURES / model_type
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **fields))
+    folder = FIXTURES / "gpt_oss_mxfp4"
+    fields = CASES["gpt_oss"] | {
+        "hidden_size": 64,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "initializer_range": 0.02,
+    }
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model("gpt_oss", **fields))
+    model.config.quantization_config = {"quant_method": "mxfp4", "modules_to_not_convert": ["lm_head"]}
     with torch.no_grad():
         for weight in model.parameters():
+            weight.add_(0.25 * torch.randn_like(weight))
+    model.to(torch.bfloat16).save_pretrained(folder)
+    store_as_mxfp4(folder / "model.safetensors")
+    inputs = torch.randint(VOCABULARY, (1, LENGTH))
+    with torch.no_grad():
+        logits = load(folder, quantization_config=Mxfp4Config(dequantize=True)).float()(inputs).logits
+    save_file({"inputs": inputs.int(), "logits": logits}, folder / "record.safetensors")
+
+
+def record_family(name: str, fields: Fields) -> None:
+    torch.manual_seed(0)
+    folder = FIXTURES / name
+    model_type = name.removesuffix("_experts").removesuffix("_small")
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **fields))
+    with torch.no_grad():
+        for weight in weights_of(model):
             weight.add_(0.25 * torch.randn_like(weight))
     model.to(STORED_AS.get(model_type, torch.float32)).save_pretrained(folder)
 
     model = load(folder)
+    for weight in weights_of(model):
+        weight.requires_grad_()
     tokens = torch.randint(VOCABULARY, (1, LENGTH + 1))
     inputs, targets = tokens[:, :-1], tokens[:, 1:]
     logits = model(inputs).logits
@@ -136,6 +212,8 @@ def main() -> None:
         case ["families", *names]:
             for model_type in names or CASES:
                 record_family(model_type, CASES[model_type])
+        case ["mxfp4"]:
+            record_mxfp4()
         case ["greedy"]:
             records = ",\n".join(json.dumps(record_greedy(name, prompt)) for name, prompt in REAL_MODELS.items())
             (FIXTURES / "greedy.json").write_text(f"[\n{records}\n]\n")

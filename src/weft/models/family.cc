@@ -61,8 +61,13 @@ int64_t CountLayers(const Config& c) {
   return c.num_decoder_layers * std::max<int64_t>(std::ssize(FamilyOf(c).endings), 1);
 }
 
+int64_t CycleOf(const Config& c) {
+  const int64_t usual = FamilyOf(c).cycle;
+  return usual > 1 && c.inhomogeneous_layer_cycle_interval > 1 ? c.inhomogeneous_layer_cycle_interval : usual;
+}
+
 bool Slides(const Config& c, int64_t layer) {
-  return c.attention_type == "local_sliding" || (layer + 1) % FamilyOf(c).cycle != 0;
+  return c.attention_type == "local_sliding" || (layer + 1) % CycleOf(c) != 0;
 }
 
 }  // namespace weft

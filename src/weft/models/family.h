@@ -96,6 +96,9 @@ const HubFormat& HubFormatOf(const Config& config);
 // Of attention and an MLP each, however the family counts them.
 int64_t CountLayers(const Config& config);
 
+// Family::cycle, unless the family lets inhomogeneous_layer_cycle_interval say otherwise.
+int64_t CycleOf(const Config& config);
+
 bool Slides(const Config& config, int64_t layer);
 
 }  // namespace weft

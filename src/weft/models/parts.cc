@@ -104,10 +104,10 @@ Tensor RepeatDenseThenExperts(const Scope& decoder, const Config& c, const Remat
   return x;
 }
 
-Tensor RepeatCycles(const Scope& decoder, const Config& c, int64_t cycle, const Remat& remat, Tensor x,
-                    const std::function<Tensor(const Scope&, bool, const Tensor&)>& layer) {
+Tensor RepeatPattern(const Scope& decoder, const Config& c, int64_t cycle, const Remat& remat, Tensor x,
+                     const std::function<Tensor(const Scope&, int64_t, const Tensor&)>& layer) {
   const auto members = [&](const Scope& scope, int64_t count, Tensor h) {
-    for (int64_t i = 0; i < count; ++i) h = layer(scope / fmt::format("layers_{}", i), i == cycle - 1, h);
+    for (int64_t i = 0; i < count; ++i) h = layer(scope / fmt::format("layers_{}", i), i, h);
     return h;
   };
   if (c.num_decoder_layers >= cycle) {
@@ -116,6 +116,13 @@ Tensor RepeatCycles(const Scope& decoder, const Config& c, int64_t cycle, const 
     });
   }
   return members(decoder / "layers_remainder", c.num_decoder_layers % cycle, x);
+}
+
+Tensor RepeatCycles(const Scope& decoder, const Config& c, int64_t cycle, const Remat& remat, Tensor x,
+                    const std::function<Tensor(const Scope&, bool, const Tensor&)>& layer) {
+  return RepeatPattern(
+      decoder, c, cycle, remat, std::move(x),
+      [&](const Scope& scope, int64_t member, const Tensor& h) { return layer(scope, member == cycle - 1, h); });
 }
 
 }  // namespace weft

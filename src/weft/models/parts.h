@@ -44,8 +44,12 @@ Pass Narrowed(const Pass& pass, const Config& config);
 Tensor RepeatDenseThenExperts(const Scope& decoder, const Config& config, const Remat& remat, Tensor x,
                               const std::function<Tensor(const Scope& layer, bool experts, const Tensor& x)>& layer);
 
-// Applies the config's layers in cycles, of which the last layer is global. Layers past the last whole cycle are not
-// stacked.
+// Applies the config's layers in cycles, and tells each its number in its cycle. Layers past the last whole cycle are
+// not stacked.
+Tensor RepeatPattern(const Scope& decoder, const Config& config, int64_t cycle, const Remat& remat, Tensor x,
+                     const std::function<Tensor(const Scope& layer, int64_t member, const Tensor& x)>& layer);
+
+// The same where the last layer of a cycle is global.
 Tensor RepeatCycles(const Scope& decoder, const Config& config, int64_t cycle, const Remat& remat, Tensor x,
                     const std::function<Tensor(const Scope& layer, bool global, const Tensor& x)>& layer);
 
