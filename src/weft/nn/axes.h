@@ -31,6 +31,7 @@ inline Axes Tokens() { return {"activation_batch", "activation_length"}; }
 inline Axes Residual() { return {"activation_batch", "activation_norm_length", "activation_embed"}; }
 inline Axes Streams() { return {"activation_batch", "activation_norm_length", "", "activation_embed"}; }
 inline Axes PerHead() { return {"activation_batch", "activation_length", "activation_heads", "activation_kv"}; }
+inline Axes Latent() { return {"activation_batch", "activation_length", ""}; }
 inline Axes Hidden() { return {"activation_batch", "activation_length", "activation_mlp"}; }
 inline Axes Cache() { return {"", "", kKvHeads, "", ""}; }
 

@@ -1,0 +1,52 @@
+#include "weft/models/multi_token.h"
+
+#include <cmath>
+
+#include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/reduce.h"
+#include "weft/graph/ops/source.h"
+#include "weft/nn/axes.h"
+
+namespace weft {
+namespace {
+
+// A column's entry `depth` places on, or 0 past the end of the document. `starts` tells documents apart.
+Tensor Ahead(const Tensor& column, const Tensor& starts, int64_t depth) {
+  const auto shifted = [&](const Tensor& x) {
+    const Tensor longer = Concat({x, Full({kI32, {x.size(0), depth}}, -1)}, 1);
+    return Slice(longer, 1, depth, longer.size(1));
+  };
+  return Select(Equal(shifted(starts), starts), shifted(column), 0).WithAxes(axes::Tokens());
+}
+
+}  // namespace
+
+void PredictFurther(const Scope& root, const Config& c, const Parts& p, const Pass& pass, Tensor hidden,
+                    const std::function<Tensor(const Tensor&)>& embed, Head head) {
+  const Tensor& starts = pass.keys.first;
+  const DType head_dtype = head.hidden.dtype();
+  Tensor sum = Full({kF32}, 0);
+  for (int64_t depth = 1; depth <= c.mtp_num_layers; ++depth) {
+    const auto at = [&](std::string_view name) {
+      return root / fmt::format("mtp_block/mtp_layer_{0}/mtp_{0}_{1}", depth, name);
+    };
+    const Tensor both = Concat({Norm(at("embedding_norm"), embed(Ahead(pass.tokens, starts, depth)), p.norm),
+                                Norm(at("hidden_state_norm"), hidden, p.norm)},
+                               2);
+    hidden = Dense(at("projection"), both, {{axes::kEmbed, both.size(2)}}, {{"", c.emb_dim}},
+                   Initializer::Truncated(1 / std::sqrt(both.size(2))), false, axes::Residual());
+    hidden = FamilyOf(c).further_layer(at("transformer_layer"), c, p, pass, hidden);
+    head.hidden = Cast(Norm(at("final_norm"), hidden, p.norm), head_dtype);
+    if (!pass.targets) continue;
+    sum = sum + CrossEntropy(head, Ahead(pass.targets, starts, depth), Cast(Ahead(pass.scored, starts, depth), kF32)).total;
+  }
+  const auto count = [depths = c.mtp_num_layers](const Tensor& segments, const Tensor& scored) {
+    const Tensor firsts = Pass::OverPackedRows(segments, segments).keys.first;
+    Tensor targets = Ahead(scored, firsts, 1);
+    for (int64_t depth = 2; depth <= depths; ++depth) targets = targets + Ahead(scored, firsts, depth);
+    return SumAll(Cast(targets, kF32));
+  };
+  if (pass.targets) root.AddLoss({"mtp_loss", c.mtp_loss_scaling_factor * sum, count});
+}
+
+}  // namespace weft

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "weft/graph/ops/cross_entropy.h"
+#include "weft/models/family.h"
+
+// Multi-token prediction (arXiv:2412.19437, 2.2). The module of depth k joins a token's state from the depth before with
+// the embedding of the token k places on, and predicts the one after that.
+namespace weft {
+
+// Declares the modules, and gives the step their loss if the pass has targets. `hidden` is the state of depth 0, and
+// `head` is the model's, whose own hidden state is not used.
+void PredictFurther(const Scope& root, const Config& config, const Parts& parts, const Pass& pass, Tensor hidden,
+                    const std::function<Tensor(const Tensor& tokens)>& embed, Head head);
+
+}  // namespace weft
