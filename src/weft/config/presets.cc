@@ -57,6 +57,21 @@ constexpr std::string_view kOlmo3 =
     "logits_via_embedding: false, normalize_embedding_logits: false, use_qk_norm: true, sliding_window_size: 4096, "
     "inhomogeneous_layer_cycle_interval: 4, rope_max_timescale: 500000, rope_interleave: false, "
     "rope_attention_scaling: true";
+constexpr std::string_view kDeepSeek =
+    "decoder_block: deepseek, attention_type: mla, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-6, "
+    "logits_via_embedding: false, enable_dropout: false, first_num_dense_layers: 3, base_moe_mlp_dim: 2048, "
+    "num_experts: 256, num_experts_per_tok: 8, shared_experts: 1, routed_scaling_factor: 2.5, "
+    "routed_score_func: sigmoid, routed_bias: true, q_lora_rank: 1536, kv_lora_rank: 512, qk_nope_head_dim: 128, "
+    "qk_rope_head_dim: 64, v_head_dim: 128, mscale: 1, rope_type: yarn, rope_max_timescale: 10000, rope_factor: 40, "
+    "beta_fast: 32, max_position_embeddings: 163840, original_max_position_embeddings: 4096";
+constexpr std::string_view kDeepSeek4 =
+    "decoder_block: deepseek4, attention_type: compressed, mlp_activations: [silu, linear], mlp_activations_limit: 10, "
+    "normalization_layer_epsilon: 1e-6, logits_via_embedding: false, enable_dropout: false, mhc_expansion_rate: 4, "
+    "first_num_hash_layers: 3, shared_experts: 1, routed_score_func: sqrtsoftplus, routed_bias: true, "
+    "routed_bias_update_rate: 0.001, load_balance_loss_weight: 0.0001, moe_use_megatron_seq_aux_loss: true, "
+    "float32_gate_logits: true, use_indexer: true, rope_max_timescale: 10000, compressed_rope_max_timescale: 160000, "
+    "compress_ratios: [0, 0, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, "
+    "4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4]";
 constexpr std::string_view kGpt2 =
     "decoder_block: gpt2, mlp_activations: [gelu], normalization_layer_epsilon: 1e-5, logits_via_embedding: true, "
     "normalize_embedding_logits: false, attention_bias: true, mlp_bias: true, trainable_position_size: 1024";
@@ -136,6 +151,29 @@ constexpr Preset kPresets[] = {
     {"olmo3-32b",                  kOlmo3,   5120,  40,  8, 128, 27648,  64, 100278, kLongOlmo, kOlmoNorms},
     {"gpt2",                       kGpt2,     768,  12, 12,  64,  3072,  12,  50257, "max_target_length: 1024"},
     {"gpt3-52k",                   kGpt3,      16,   2,  2,   8,    64,   1,   1024, "trainable_position_size: 2048, attention: dot_product"},
+    {"deepseek2-16b",              kDeepSeek, 2048,  16,  16, 128, 10944, 27, 102400,
+     "first_num_dense_layers: 1, base_moe_mlp_dim: 1408, num_experts: 64, num_experts_per_tok: 6, shared_experts: 2, "
+     "routed_scaling_factor: 1, routed_score_func: softmax, routed_bias: false, q_lora_rank: 0, mscale: 0.707"},
+    {"deepseek2-236b",             kDeepSeek, 5120, 128, 128, 128, 12288, 60, 102400,
+     "first_num_dense_layers: 1, base_moe_mlp_dim: 1536, num_experts: 160, num_experts_per_tok: 6, shared_experts: 2, "
+     "routed_scaling_factor: 16, routed_score_func: softmax, routed_bias: false, mscale: 0.707"},
+    {"deepseek3-671b",             kDeepSeek, 7168, 128, 128, 128, 18432, 61, 129280},
+    {"deepseek3-671b-2dfsdp",      kDeepSeek, 7168, 128, 128, 128, 18432, 61, 129280},
+    {"deepseek3-671b-batchsplit",  kDeepSeek, 7168, 128, 128, 128, 18432, 61, 129280,
+     "n_routing_groups: 8, topk_routing_group: 4"},
+    {"deepseek3-test",             kDeepSeek,  512, 128, 128, 128, 18432, 61, 129280, "base_moe_mlp_dim: 512"},
+    {"deepseek3-tiny",             kDeepSeek,   64,   4,   4, 128,    64, 61, 129280,
+     "base_moe_mlp_dim: 64, num_experts: 16, q_lora_rank: 32, kv_lora_rank: 16"},
+    {"deepseek3.2-671b",           kDeepSeek, 7168, 128, 128, 128, 18432, 61, 129280,
+     "use_indexer: true, indexer_n_heads: 64, indexer_head_dim: 128, indexer_topk: 2048"},
+    {"deepseek-custom",            kDeepSeek, 1024,  16,  16, 128,  2048,  6, 129280,
+     "first_num_dense_layers: 1, base_moe_mlp_dim: 512, num_experts: 16, num_experts_per_tok: 2, q_lora_rank: 384, "
+     "kv_lora_rank: 128, qk_nope_head_dim: 32, qk_rope_head_dim: 16, max_position_embeddings: 4096, rope_factor: 1, "
+     "use_indexer: true, indexer_n_heads: 16, indexer_head_dim: 64, indexer_topk: 256, mhc_expansion_rate: 4, "
+     "engram_layers: [1, 4], engram_num_heads: 8, engram_head_dim: 512, engram_vocab_bases: [226240, 226240]"},
+    {"kimi-k2-1t",                 kDeepSeek, 7168,  64,  64, 128, 18432, 61, 163840,
+     "first_num_dense_layers: 1, num_experts: 384, routed_scaling_factor: 2.827, rope_max_timescale: 50000, "
+     "max_position_embeddings: 131072, rope_factor: 32, beta_fast: 1, beta_slow: 1"},
     {"gpt3-6b",                    kGpt3,    3072,  12, 12, 256, 12288,  48,  32768, kShortGpt3},
     {"gpt3-22b",                   kGpt3,    6144,  24, 24, 256, 24576,  48,  32768, kShortGpt3},
     {"gpt3-175b",                  kGpt3,   12288,  96, 96, 128, 49152,  96,  50304,

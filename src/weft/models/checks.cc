@@ -7,6 +7,7 @@
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
 #include "weft/models/family.h"
+#include "weft/models/indexer_keys.h"
 
 namespace weft {
 namespace {
@@ -112,11 +113,36 @@ void CheckExperts(const Config& c, const Family& family, Faults& faults) {
                "topk_routing_group must be at most n_routing_groups, and leave num_experts_per_tok experts");
 }
 
+void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
+  for (const auto& [block, type] : {std::pair("deepseek", "mla"), {"deepseek4", "compressed"}}) {
+    faults.AddIf((family.block == block) != (c.attention_type == type),
+                 fmt::format("decoder_block={} and attention_type={} need each other", block, type));
+  }
+  if (!Contains(family.keys, "use_indexer")) return;
+  faults.AddIf(c.qk_rope_head_dim % 2 != 0, "qk_rope_head_dim must be even");
+  faults.IgnoredIf(true, "partial_rotary_factor", "where qk_rope_head_dim says how much rotates");
+  faults.IgnoredIf(!c.use_indexer, kIndexerKeys, "without use_indexer");
+  faults.IgnoredIf(!c.use_indexer, "indexer_rope_interleave", "without use_indexer");
+  faults.AddIf(c.use_indexer && c.q_lora_rank == 0, "use_indexer needs a q_lora_rank");
+  faults.AddIf(c.use_indexer && c.indexer_head_dim < c.qk_rope_head_dim,
+               "indexer_head_dim must be at least qk_rope_head_dim");
+  faults.AddIf(c.indexer_loss_scaling_factor > 0 && !c.indexer_sparse_training && c.trainable_parameters_mask.empty(),
+               "the indexer's warm-up trains it alone. Set trainable_parameters_mask=[indexer], or to train the whole "
+               "model, indexer_sparse_training=true");
+  faults.AddIf(c.num_experts > 1 && c.routed_score_func.empty(), "DeepSeek's experts need a routed_score_func");
+  if (family.block != "deepseek") return;
+  faults.IgnoredIf(true, "head_dim", "with latent attention: see qk_nope_head_dim and v_head_dim");
+  faults.AddIf(c.num_kv_heads != c.num_query_heads, "latent attention needs base_num_kv_heads = base_num_query_heads");
+  faults.IgnoredIf(!c.use_qk_clip, "qk_clip_threshold", "without use_qk_clip");
+  faults.IgnoredIf(c.lora_rank > 0, "use_qk_clip", "under LoRA, which leaves the base as it is");
+  faults.IgnoredIf(c.mtp_num_layers == 0, "mtp_loss_scaling_factor|mtp_norm_main_hidden_state", "without mtp_num_layers");
+}
+
 }  // namespace
 
 void CheckModel(const Config& config) {
   Faults faults(config);
-  for (const auto check : {CheckFamily, CheckSight, CheckRotation, CheckExperts}) check(config, FamilyOf(config), faults);
+  for (const auto check : {CheckFamily, CheckSight, CheckRotation, CheckExperts, CheckDeepSeek}) check(config, FamilyOf(config), faults);
   faults.Throw();
 }
 

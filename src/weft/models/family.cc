@@ -15,7 +15,7 @@ std::span<const Family> Families() {
       GemmaFamily(),
       Gemma2Family(),
       Gemma3Family(),
-      Olmo3Family(),
+      Olmo3Family(), DeepSeekFamily(),
       Gpt2Family(),
       Gpt3Family(),
       SpeedrunFamily(),

@@ -5,6 +5,7 @@
 #include "weft/graph/ops/indexing.h"
 #include "weft/models/checks.h"
 #include "weft/models/family.h"
+#include "weft/models/multi_token.h"
 #include "weft/nn/axes.h"
 
 namespace weft {
@@ -27,7 +28,8 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const T
   const Dim embed{axes::kEmbedVocab, c.emb_dim};
 
   const Tensor table = embedder.Weight("embedding", {vocabulary, embed}, Initializer::Normal(1 / parts.embedding_gain));
-  Tensor x = Cast(Take(table, tokens), dtype).WithAxes(axes::Residual());
+  const auto look_up = [&](const Tensor& ids) { return Cast(Take(table, ids), dtype).WithAxes(axes::Residual()); };
+  Tensor x = look_up(tokens);
   if (parts.embedding_gain != 1) x = x * parts.embedding_gain;
   x = pass.Dropout(embedder, x);
   if (c.trainable_position_size > 0) {
@@ -41,14 +43,19 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const T
   with_tokens.tokens = tokens;
   x = family.layers(decoder, c, parts, with_tokens, x);
 
-  x = pass.Dropout(decoder, Norm(decoder / "decoder_norm", x, parts.norm));
-  if (c.logits_dot_in_fp32) x = Cast(x, kF32);
-  const LogitOptions options{c.logits_via_embedding, static_cast<float>(LogitScale(c)),
-                             static_cast<float>(c.final_logits_soft_cap)};
-  if (c.logits_via_embedding) return {x, table, options};
-  const auto initializer =
-      parts.head_starts_at_zero ? Initializer::Constant(0) : Initializer::Truncated(1 / std::sqrt(Real(c.emb_dim)));
-  return {x, (decoder / "logits_dense").Weight("kernel", {embed, vocabulary}, initializer), options};
+  const Tensor normed = Norm(decoder / "decoder_norm", x, parts.norm);
+  Head head{pass.Dropout(decoder, normed), table,
+            {c.logits_via_embedding, static_cast<float>(LogitScale(c)), static_cast<float>(c.final_logits_soft_cap)}};
+  if (c.logits_dot_in_fp32) head.hidden = Cast(head.hidden, kF32);
+  if (!c.logits_via_embedding) {
+    const auto initializer =
+        parts.head_starts_at_zero ? Initializer::Constant(0) : Initializer::Truncated(1 / std::sqrt(Real(c.emb_dim)));
+    head.table = (decoder / "logits_dense").Weight("kernel", {embed, vocabulary}, initializer);
+  }
+  if (c.mtp_num_layers > 0 && pass.paging == nullptr) {
+    PredictFurther(Scope(variables), c, parts, with_tokens, c.mtp_norm_main_hidden_state ? normed : x, look_up, head);
+  }
+  return head;
 }
 
 Weights ModelWeights(const Config& config) {
@@ -61,7 +68,7 @@ Weights ModelWeights(const Config& config) {
 StepFlops CountFlops(const Config& c) {
   const double rows = c.per_device_batch_size * Real(c.gradient_accumulation_steps);
   Work work{Real(c.emb_dim) * Real(c.vocab_size)};
-  for (int64_t layer = 0; layer < CountLayers(c); ++layer) work = work + FamilyOf(c).work(c, layer);
+  for (int64_t layer = 0; layer < CountLayers(c) + c.mtp_num_layers; ++layer) work = work + FamilyOf(c).work(c, layer);
   return {6 * rows * Real(c.max_target_length) * work.weights, 6 * rows * work.attention};
 }
 

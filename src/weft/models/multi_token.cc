@@ -27,9 +27,7 @@ void PredictFurther(const Scope& root, const Config& c, const Parts& p, const Pa
   const DType head_dtype = head.hidden.dtype();
   Tensor sum = Full({kF32}, 0);
   for (int64_t depth = 1; depth <= c.mtp_num_layers; ++depth) {
-    const auto at = [&](std::string_view name) {
-      return root / fmt::format("mtp_block/mtp_layer_{0}/mtp_{0}_{1}", depth, name);
-    };
+    const auto at = [&](std::string_view name) { return root / FurtherPath(depth, name); };
     const Tensor both = Concat({Norm(at("embedding_norm"), embed(Ahead(pass.tokens, starts, depth)), p.norm),
                                 Norm(at("hidden_state_norm"), hidden, p.norm)},
                                2);

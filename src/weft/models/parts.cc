@@ -74,6 +74,10 @@ RotaryOptions RotaryOf(const Config& c) {
                        c.rope_truncate, gain};
   }
   options.interleaved = !InTransformersForm(c) && (llama || (yarn && c.rope_interleave));
+  if (c.attention_type == "mla") {
+    options.size = c.qk_rope_head_dim;
+    if (InTransformersForm(c)) options.interleaved = c.rope_interleave;
+  }
   return options;
 }
 

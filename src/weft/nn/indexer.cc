@@ -50,7 +50,8 @@ Tensor RateKeys(const Scope& scope, const Tensor& x, const Tensor& q,
 
 Tensor KeysInRange(const KeyRange& range, int64_t keys) {
   const Tensor key = Iota({keys}, 0);
-  return Less(Less(key, ExpandDims(range.first, 2)), Less(key, ExpandDims(range.end, 2)));
+  const Tensor within = Less(Less(key, ExpandDims(range.first, 2)), Less(key, ExpandDims(range.end, 2)));
+  return range.chosen ? Select(Squeeze(ChosenKeys(range, key), 2), within, 0) : within;
 }
 
 Tensor BestKeys(const Tensor& ratings, const KeyRange& range, int64_t count) {

@@ -29,7 +29,7 @@ NamedArrays LoadAsStored(Config config, const Pretrained& model) {
   NamedArrays arrays = AllocateWeights(weights);
   model.LoadWeights(config, arrays);
   for (const Weight& weight : weights) {
-    if (config.weight_sparsity_n == 0 || !IsProjection(weight)) continue;
+    if (config.weight_sparsity_n == 0 || !IsPlainProjection(weight)) continue;
     Array& kernel = arrays.at(weight.name);
     kernel = Evaluate(*MakeCpuBackend(0), {{weight.parameter}, {Prune(config, weight.parameter)}}, {&kernel, 1})[0];
   }

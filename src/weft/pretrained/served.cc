@@ -59,7 +59,7 @@ Config Resolve(Config config, const Pretrained& model, bool packs_unasked) {
 std::optional<Packing> PackingFor(const Config& config, const Weight& weight) {
   const bool head =
       weight.name == (config.logits_via_embedding ? "token_embedder/embedding" : "decoder/logits_dense/kernel");
-  if (config.serve_weight_dtype.empty() || !(head || IsProjection(weight))) return std::nullopt;
+  if (config.serve_weight_dtype.empty() || !(head || IsPlainProjection(weight))) return std::nullopt;
   return ParsePacking(head ? config.serve_embedding_dtype : config.serve_weight_dtype);
 }
 

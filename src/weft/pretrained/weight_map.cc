@@ -6,6 +6,7 @@
 
 #include "weft/models/family.h"
 #include "weft/models/model.h"
+#include "weft/models/multi_token.h"
 
 namespace weft {
 namespace {
@@ -48,8 +49,11 @@ class Mapper {
       links.push_back({{std::string(ours)}, fmt::format("{}.{}", hub_.root, theirs)});
     }
     const size_t outer = links.size();
-    for (int64_t layer = 0; layer < CountLayers(config_); ++layer) {
+    for (int64_t layer = 0; layer < CountLayers(config_) + config_.mtp_num_layers; ++layer) {
       const std::string prefix = fmt::format("{}.{}.{}.", hub_.root, hub_.layers, layer);
+      for (const auto& [ours, theirs] : FurtherModules()) {
+        links.push_back({{FurtherPath(layer + 1 - CountLayers(config_), ours)}, prefix + std::string(theirs)});
+      }
       for (const auto& [ours, theirs] : hub_.layer_modules) {
         links.emplace_back(PlaceOf(config_, layer, ours), prefix + std::string(theirs));
       }
@@ -171,8 +175,8 @@ class Mapper {
   Band Conversion(std::string_view module, std::string_view leaf) const {
     Band band;
     if (module == "token_embedder") band.gain = table_gain_;
-    if (module == "decoder_norm") band.gain = last_norm_gain_;
-    if (module == "query") band.gain = ours_.attention.scale / theirs_.attention.scale;
+    if (module == "decoder_norm" || module.ends_with("_final_norm")) band.gain = last_norm_gain_;
+    if (module == "query" || module == "wq_b") band.gain = ours_.attention.scale / theirs_.attention.scale;
     if (leaf == "scale") band.shift = band.gain * ours_.norm.offset - theirs_.norm.offset;
     if (interleaved_ && (module.starts_with("query") || module.starts_with("key"))) {
       band.interleaved_head = config_.head_dim;

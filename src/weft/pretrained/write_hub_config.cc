@@ -45,6 +45,12 @@ Config Converted(const Config& from, const Family& family) {
   if (!c.rope_use_scale) c.rope_type = usual.rope_type;
   c.rope_use_scale = usual.rope_use_scale;
   c.rope_interleave = usual.rope_interleave;
+  if (c.attention_type == "mla") {
+    c.rope_interleave = RotaryOf(from).interleaved;
+    c.float32_gate_logits = false;
+    if (c.n_routing_groups == 1) c.n_routing_groups = c.topk_routing_group = -1;
+    if (c.rope_type != "yarn") c.mscale = usual.mscale;  // What it did moves into the query's weights.
+  }
   if (c.rope_type != "yarn") {
     c.rope_truncate = usual.rope_truncate;
     c.rope_attention_scaling = usual.rope_attention_scaling;
@@ -112,7 +118,7 @@ void RequireSameModel(const Config& wanted, const Config& read) {
   Strings lost;
   for (const std::string_view name : KeysOfGroup("Model")) {
     const std::string value = FindKey(name)->Get(wanted);
-    if (!Contains("decoder_block|eos_token_ids", name) && value != FindKey(name)->Get(read)) {
+    if (!Contains("decoder_block|eos_token_ids|mtp_num_layers|mtp_norm_main_hidden_state", name) && value != FindKey(name)->Get(read)) {
       lost.push_back(fmt::format("{}={}", name, value));
     }
   }

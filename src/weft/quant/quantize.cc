@@ -21,7 +21,7 @@ class Quantizer {
   Quantizer(const Config& config, const Weights& weights, QuantizedStep* step) : config_(config), step_(step) {
     Strings names;
     for (const Weight& weight : weights) {
-      if (!IsProjection(weight)) continue;
+      if (!IsPlainProjection(weight)) continue;
       const Tensor kernel = pruned_[weight.parameter] = Prune(config, weight.parameter);
       kernels_[kernel] = names.emplace_back(weight.name.substr(0, weight.name.rfind('/')));
       if (config.quantization != "intmp") pending_[names.back()] = SchemeOf(config);

@@ -12,6 +12,11 @@ bool IsProjection(const Weight& weight) {
          !weight.name.ends_with("/conv1d/kernel") && !weight.name.ends_with("/conv/kernel");
 }
 
+bool IsPlainProjection(const Weight& weight) {
+  const auto has = [&](std::string_view part) { return weight.name.find(part) != std::string::npos; };
+  return IsProjection(weight) && !has("/wkv_b/") && !has("/o_a_proj/") && !has("/indexer/") && !has("mtp_block/");
+}
+
 Tensor Prune(const Config& config, const Tensor& kernel) {
   if (config.weight_sparsity_n == 0) return kernel;
   const int64_t m = config.weight_sparsity_m;
