@@ -24,12 +24,12 @@ Shift AlongRows(const Tensor& x, int64_t most) {
   return [=](int64_t distance) { return Slice(padded, 1, most - distance, most - distance + x.size(1)); };
 }
 
-// x joins pages of its own first.
-Shift ThroughPages(const Scope& scope, Paging& paging, const Tensor& x, int64_t most) {
+// x joins pages of its own first. The result gives [tokens, n, features] for a distance, or for [n] of them.
+std::function<Tensor(const Operand&)> Recall(const Scope& scope, Paging& paging, const Tensor& x, int64_t most) {
   const Reach reach{.window = most + 1};
   const int64_t page_size = paging.layout().page_size;
   const Tensor layer = scope.Repetition();
-  const auto row = [=, &paging, layers = scope.repeats()](int64_t distance) {
+  const auto row = [=, &paging, layers = scope.repeats()](const Operand& distance) {
     const auto [page, offset] = paging.PlaceBefore(reach, distance);
     return (page * static_cast<double>(layers) + layer) * static_cast<double>(page_size) +
            offset;  // Negative for none.
@@ -37,7 +37,13 @@ Shift ThroughPages(const Scope& scope, Paging& paging, const Tensor& x, int64_t 
   const Type page{x.dtype(), {scope.repeats() * page_size, x.size(2)}, {"", axes::kHeads}};
   const Tensor rows =
       paging.Update(scope, reach, page, [&](const Tensor& old) { return Put(old, {0}, row(0), Squeeze(x, 0)); });
-  return [=](int64_t distance) { return Take(rows, Reshape(row(distance), {1, x.size(1)})); };
+  return [=](const Operand& distance) { return Take(rows, row(distance)); };
+}
+
+Shift ThroughPages(const Scope& scope, Paging& paging, const Tensor& x, int64_t most) {
+  return [=, recall = Recall(scope, paging, x, most)](int64_t distance) {
+    return Reshape(recall(static_cast<double>(distance)), x.shape());
+  };
 }
 
 // A token needs its own page and the one before.
@@ -45,7 +51,7 @@ Tensor PagedDeltaRule(const Scope& scope, Paging& paging, Tensors inputs) {
   const DeltaPage page{paging.layout().page_size, inputs[0].size(3), inputs[2].size(3)};
   const Reach reach{.window = page.tokens + 1};
   const auto [own, offset] = paging.PlaceBefore(reach, 0);
-  const Tensor before = paging.PlaceBefore(reach, page.tokens).page;
+  const Tensor before = paging.PlaceBefore(reach, static_cast<double>(page.tokens)).page;
   inputs.push_back(Concat({before, own, Broadcast(scope.Repetition(), own.shape()), offset}, 1));
   const Type type{kF32, {1, scope.repeats(), inputs[2].size(2), page.size()}, {"", "", axes::kHeads, ""}};
   Tensor output;
@@ -68,6 +74,10 @@ Tensors Earlier(const Scope& scope, const Pass& pass, const Tensor& x, int64_t c
     earlier.push_back(Select(Reaches(pass, distance), shift(distance).WithAxes(x.type().axes), 0));
   }
   return earlier;
+}
+
+Tensor Recent(const Scope& scope, Paging& paging, const Tensor& x, int64_t count) {
+  return ExpandDims(Recall(scope, paging, x, count - 1)(Iota({count}, 0)), 0);
 }
 
 Tensor CausalConvolution(const Scope& scope, const Pass& pass, const Tensor& x, const Tensor& kernel, int64_t stride) {

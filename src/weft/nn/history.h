@@ -9,6 +9,10 @@ namespace weft {
 // x [batch, length, features] as it was 1, 2, ... `count` times `stride` tokens earlier, and zeros before the start.
 Tensors Earlier(const Scope& scope, const Pass& pass, const Tensor& x, int64_t count, int64_t stride = 1);
 
+// In decoding, x as it was 0, 1, ... `count` - 1 tokens earlier: [1, tokens, count, features]. Before the start, it may
+// be anything.
+Tensor Recent(const Scope& scope, Paging& paging, const Tensor& x, int64_t count);
+
 // Each feature by itself, under a kernel [taps, 1, features] whose last tap is on the token itself.
 Tensor CausalConvolution(const Scope& scope, const Pass& pass, const Tensor& x, const Tensor& kernel,
                          int64_t stride = 1);

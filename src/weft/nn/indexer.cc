@@ -68,14 +68,20 @@ Tensor BestKeys(const Tensor& ratings, const KeyRange& range, int64_t count) {
 }
 
 void TeachIndexer(const Scope& scope, const Pass& pass, const Tensor& ratings, const Tensor& seen, const Tensor& q,
-                  const Tensor& k, double scale, double weight) {
+                  const Tensor& k, double scale, double weight, int64_t blind) {
+  const Tensor keys = StopGradient(k);
+  Tensors heads{StopGradient(q)};
+  if (k.size(2) > 1) heads.push_back(keys);
   const auto attention = [&](const Tensors& some) {
-    return Exp(LogSoftmax(scale * AllScores(some[0], some[1]), ExpandDims(seen, 2)));
+    return Exp(LogSoftmax(scale * AllScores(some[0], some.size() > 1 ? some[1] : keys), ExpandDims(seen, 2)));
   };
-  const Tensor target = SumOverHeads({StopGradient(q), StopGradient(k)}, attention) / static_cast<double>(q.size(2));
+  const Tensor target = SumOverHeads(heads, attention) / static_cast<double>(q.size(2));
   const Tensor terms = Select(seen, target * (Ln(Max(target, 1e-30)) - LogSoftmax(ratings, seen)), 0);
-  scope.AddLoss({"indexer_loss", weight * SumAll(Select(pass.real, Squeeze(Sum(terms, 2), 2), 0)),
-                 [](const Tensor& segments, const Tensor& /*scored*/) { return SumAll(Cast(Less(0, segments), kF32)); }});
+  const auto count = [blind](const Tensor& segments, const Tensor& /*scored*/) {
+    const KeyRange all = Pass::OverPackedRows(segments, segments).keys;
+    return SumAll(Less(0, segments) * Less(static_cast<double>(blind), all.end - all.first));
+  };
+  scope.AddLoss({"indexer_loss", weight * SumAll(Select(pass.real, Squeeze(Sum(terms, 2), 2), 0)), count});
 }
 
 }  // namespace weft

@@ -26,8 +26,9 @@ Tensor KeysInRange(const KeyRange& range, int64_t keys);
 Tensor BestKeys(const Tensor& ratings, const KeyRange& range, int64_t count);
 
 // Gives the step the divergence of the ratings' softmax from the mean of the heads' attention, over the keys that are
-// `seen`. q and k are rotated, with one key head for each of q's, and get no gradient.
+// `seen`. q and k are rotated, and get no gradient; k has one head, or as many as q. The mean leaves out the first
+// `blind` tokens of each document, which see no key.
 void TeachIndexer(const Scope& scope, const Pass& pass, const Tensor& ratings, const Tensor& seen, const Tensor& q,
-                  const Tensor& k, double scale, double weight);
+                  const Tensor& k, double scale, double weight, int64_t blind = 0);
 
 }  // namespace weft

@@ -134,7 +134,8 @@ Tensor SelfAttention(const Scope& scope, const Pass& pass, const Tensor& x, cons
 
 Tensor Mlp(const Scope& scope, const Pass& pass, const Tensor& x, const MlpOptions& o) {
   const Tensors branches = ProjectHidden(scope, x, o);
-  const Tensor hidden = branches.size() == 2
+  const Tensor hidden = o.hidden ? o.hidden(branches[0], branches[1])
+                        : branches.size() == 2
                             ? Gate(o.activations[0], branches[0], Activate(o.activations[1], branches[1]))
                             : Activate(o.activations[0], branches[0]);
   return Dense(scope / "wo", pass.Dropout(scope, hidden), {{axes::kMlp, o.width}}, {{axes::kEmbed, x.size(-1)}},

@@ -60,6 +60,9 @@ struct MlpOptions {
   bool bias = false;
   bool fused = false;
   bool starts_at_zero = false;  // As in attention.
+
+  // If set, it makes the hidden value from the two branches, in place of the activations.
+  std::function<Tensor(const Tensor& gate, const Tensor& up)> hidden;
 };
 
 Tensor Mlp(const Scope& scope, const Pass& pass, const Tensor& x, const MlpOptions& options);

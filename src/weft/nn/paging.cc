@@ -1,8 +1,11 @@
 #include "weft/nn/paging.h"
 
+#include <utility>
+
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/source.h"
 #include "weft/nn/axes.h"
 
 namespace weft {
@@ -22,12 +25,12 @@ Paging::Kind& Paging::KindOf(Reach reach) {
   return kind;
 }
 
-Paging::Place Paging::PlaceBefore(Reach reach, int64_t distance) {
+Paging::Place Paging::PlaceBefore(Reach reach, const Operand& distance) {
   const Kind& kind = KindOf(reach);
   const auto page_size = static_cast<double>(layout_.page_size);
-  const Tensor position = Reshape(positions_, offsets_.shape()) - static_cast<double>(distance);
+  const Tensor position = Reshape(positions_, offsets_.shape()) - distance;
   const Tensor row = Reshape(sequences_, offsets_.shape()) * static_cast<double>(layout_.columns());
-  const Tensor page = Take(Reshape(kind.table, {kind.table.count(), 1}), Squeeze(row + position / page_size, 1));
+  const Tensor page = Squeeze(Take(Reshape(kind.table, {kind.table.count(), 1}), row + position / page_size), 2);
   return {Select(Less(position, 0), -1, page), Remainder(Max(position, 0), page_size)};
 }
 
@@ -37,15 +40,31 @@ Tensor Paging::Update(const Scope& scope, Reach reach, Type page, const std::fun
   return scope.Update(page, update);
 }
 
-Tensors Paging::Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v) {
+Tensors Paging::Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v, int64_t every) {
   const Kind& kind = KindOf(reach);
   const Tensor layer = scope.Repetition();
-  const Tensor places = Concat({kind.pages, Broadcast(layer, offsets_.shape()), offsets_}, 1);
+
+  // A key lies in its token's page. If pages have unequal numbers of keys, each is cut into leaves of one key.
+  const bool even = layout_.page_size % every == 0;
+  const int64_t leaves = even ? 1 : layout_.page_size / every + 1;
+  const auto [step, page_size] = std::pair<double, double>(every, layout_.page_size);
+  Tensor table = kind.table;
+  Tensor leaf = kind.pages;
+  Tensor offset = every == 1 ? offsets_ : offsets_ / step;
+  if (!even) {
+    const int64_t keys = std::max<int64_t>(layout_.columns() * layout_.page_size / every, 1);
+    const Tensor last = Iota({keys}, 0) * step + (step - 1);
+    const Tensor pages = Transpose(Take(Transpose(table, {1, 0}), last / page_size), {1, 0});
+    table = pages * static_cast<double>(leaves) + Remainder(last, page_size) / step;
+    leaf = leaf * static_cast<double>(leaves) + std::exchange(offset, Full(offset.type(), 0));
+  }
+  if (every > 1) leaf = Select(Equal(Remainder(Reshape(positions_, leaf.shape()), step), step - 1), leaf, -1);
+  const Tensor places = Concat({leaf, Broadcast(layer, offsets_.shape()), offset}, 1);
 
   // `fresh` is [1, tokens, heads, width], and a page has its tokens along axis 3 or 4.
   const auto stored = [&](const Tensor& fresh, int along) {
-    Type page{fresh.dtype(), {1, scope.repeats(), fresh.size(2), fresh.size(3), fresh.size(3)}, axes::Cache()};
-    page.shape[along] = layout_.page_size;
+    Type page{fresh.dtype(), {leaves, scope.repeats(), fresh.size(2), fresh.size(3), fresh.size(3)}, axes::Cache()};
+    page.shape[along] = even ? layout_.page_size / every : 1;
     return Update(scope, reach, page,
                   [&](const Tensor& old) { return Put(old, {0, 1, along}, places, Squeeze(fresh, 0)); });
   };
@@ -56,7 +75,7 @@ Tensors Paging::Store(const Scope& scope, Reach reach, const Tensor& k, const Te
   };
   const Coded keys = pools(k, 4);
   const Coded values = v ? pools(v, 3) : keys;
-  Tensors all{kind.table, layer, keys.words, values.words};
+  Tensors all{table, layer, keys.words, values.words};
   if (keys.scales) all.insert(all.end(), {keys.scales, values.scales});
   return all;
 }

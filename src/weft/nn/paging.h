@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/paged_attention.h"
 #include "weft/nn/scope.h"
 
@@ -53,16 +54,18 @@ class Paging {
   Paging(PageLayout layout, PageFormat format, int64_t tokens, int64_t sequences);
 
   // Writes k and v, which may be empty, to the pages, which it declares as state. Returns what the two below read.
-  Tensors Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v);
+  // With `every`, only the last of each so many tokens has a key, and ranges count keys and not tokens.
+  Tensors Store(const Scope& scope, Reach reach, const Tensor& k, const Tensor& v, int64_t every = 1);
 
   Tensors Attend(const Tensor& q, const Tensors& stored, const KeyRange& range, AttentionOptions options) const;
   Tensor Scores(const Tensor& q, const Tensors& stored, const KeyRange& range) const;
 
-  // int32 [tokens, 1]: where the token lies that is `distance` before each. The page is -1 if there is none.
+  // int32 [tokens, n]: where the token lies that is `distance`, a number or [n], before each. The page is -1 if there is
+  // none.
   struct Place {
     Tensor page, offset;
   };
-  Place PlaceBefore(Reach reach, int64_t distance);
+  Place PlaceBefore(Reach reach, const Operand& distance);
 
   // Declares a pool as state, whose pages of that type follow each other along axis 0. Returns the next pool.
   Tensor Update(const Scope& scope, Reach reach, Type page, const std::function<Tensor(const Tensor&)>& update);
