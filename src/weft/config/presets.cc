@@ -52,6 +52,30 @@ constexpr std::string_view kGemma3 =
     "decoder_block: gemma3, mlp_activations: [gelu, linear], normalization_layer_epsilon: 1e-6, "
     "logits_via_embedding: true, use_post_attn_norm: true, use_post_ffw_norm: true, sliding_window_size: 1024, "
     "rope_max_timescale: 1000000, rope_linear_scaling_factor: 8, local_rope_max_timescale: 10000";
+constexpr std::string_view kGemma4 =
+    "decoder_block: gemma4, mlp_activations: [gelu, linear], normalization_layer_epsilon: 1e-6, "
+    "logits_via_embedding: true, use_post_attn_norm: true, use_post_ffw_norm: true, sliding_window_size: 1024, "
+    "global_head_dim: 512, share_kv_projections: true, v_norm_with_scale: false, final_logits_soft_cap: 30, "
+    "rope_max_timescale: 1000000, global_rope_max_timescale: 1000000, local_rope_max_timescale: 10000, "
+    "global_rope_proportion: 0.25, local_rope_proportion: 1";
+constexpr std::string_view kGemma4Small =
+    "decoder_block: gemma4_small, mlp_activations: [gelu, linear], normalization_layer_epsilon: 1e-6, "
+    "logits_via_embedding: true, use_post_attn_norm: true, use_post_ffw_norm: true, sliding_window_size: 512, "
+    "global_head_dim: 512, v_norm_with_scale: false, final_logits_soft_cap: 30, rope_max_timescale: 1000000, "
+    "global_rope_max_timescale: 1000000, local_rope_max_timescale: 10000, global_rope_proportion: 0.25, "
+    "local_rope_proportion: 1, hidden_size_per_layer_input: 256, vocab_size_per_layer_input: 262144";
+constexpr std::string_view kGptOss =
+    "decoder_block: gpt_oss, mlp_activations: [sigmoid, linear], normalization_layer_epsilon: 1e-5, "
+    "logits_via_embedding: false, enable_dropout: false, inhomogeneous_layer_cycle_interval: 2, "
+    "sliding_window_size: 128, attention_bias: true, attention_sink: true, base_moe_mlp_dim: 2880, "
+    "num_experts_per_tok: 4, mlp_activations_limit: 7, mlp_bias: true, routed_bias: true, rope_type: yarn, "
+    "rope_max_timescale: 150000, rope_factor: 32, rope_interleave: false, rope_truncate: false, "
+    "rope_attention_scaling: true, max_position_embeddings: 131072";
+constexpr std::string_view kLlama4 =
+    "decoder_block: llama4, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-5, "
+    "enable_dropout: false, inhomogeneous_layer_cycle_interval: 4, nope_layer_interval: 4, temperature_tuning: true, "
+    "chunk_attn_window_size: 8192, base_moe_mlp_dim: 8192, num_experts_per_tok: 1, shared_experts: 1, "
+    "rope_max_timescale: 500000, rope_type: llama3.1";
 constexpr std::string_view kOlmo3 =
     "decoder_block: olmo3, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-6, "
     "logits_via_embedding: false, normalize_embedding_logits: false, use_qk_norm: true, sliding_window_size: 4096, "
@@ -145,6 +169,20 @@ constexpr Preset kPresets[] = {
     {"gemma3-4b",                  kGemma3,  2560,   8,  4, 256, 10240,  34, 262144},
     {"gemma3-12b",                 kGemma3,  3840,  16,  8, 256, 15360,  48, 262144},
     {"gemma3-27b",                 kGemma3,  5376,  32, 16, 128, 21504,  62, 262144, "", "query_pre_attn_scalar: 168"},
+    {"gemma4-e2b",                 kGemma4Small, 1536, 8, 1, 256, 6144,  35, 262144,
+     "num_kv_shared_layers: 20, use_double_wide_mlp: true", "inhomogeneous_layer_cycle_interval: 5"},
+    {"gemma4-e4b",                 kGemma4Small, 2560, 8, 2, 256, 10240, 42, 262144,
+     "num_kv_shared_layers: 18, use_double_wide_mlp: false"},
+    {"gemma4-26b",                 kGemma4,  2816,  16,  8, 256,  2112,  30, 262144,
+     "global_num_kv_heads: 2, num_experts: 128, num_experts_per_tok: 8, base_moe_mlp_dim: 704, shared_experts: 1, "
+     "norm_topk_prob: true, load_balance_loss_weight: 0.001"},
+    {"gemma4-31b",                 kGemma4,  5376,  32, 16, 256, 21504,  60, 262144, "global_num_kv_heads: 4"},
+    {"gpt-oss-20b",                kGptOss,  2880,  64,  8,  64,  2880,  24, 201088, "num_experts: 32"},
+    {"gpt-oss-120b",               kGptOss,  2880,  64,  8,  64,  2880,  36, 201088, "num_experts: 128"},
+    {"llama4-17b-16e",             kLlama4,  5120,  40,  8, 128,  8192,  48, 202048,
+     "num_experts: 16, interleave_moe_layer_step: 1, use_qk_norm: true"},
+    {"llama4-17b-128e",            kLlama4,  5120,  40,  8, 128, 16384,  48, 202048,
+     "num_experts: 128, interleave_moe_layer_step: 2, use_qk_norm: false, rope_use_scale: false"},
     {"olmo3-7b",                   kOlmo3,   4096,  32, 32, 128, 11008,  32, 100278, kLongOlmo, kOlmoNorms},
     {"olmo3-7b-pt",                kOlmo3,   4096,  32, 32, 128, 11008,  32, 100278,
      "rope_type: default, rope_truncate: false, max_position_embeddings: 8192", kOlmoNorms},

@@ -62,7 +62,8 @@ void CheckFamily(const Config& c, const Family& family, Faults& faults) {
 
 void CheckSight(const Config& c, const Family& family, Faults& faults) {
   const bool slides = Slides(c, 0);
-  const bool chunks = c.attention_type == "chunk";
+  const bool chunks = c.attention_type == "chunk" ||
+                      (Contains(family.keys, "chunk_attn_window_size") && !Contains(family.keys, "attention_type"));
   faults.IgnoredIf(!slides, "sliding_window_size", "without attention_type=local_sliding");
   faults.IgnoredIf(!chunks, "chunk_attn_window_size", "without attention_type=chunk");
   faults.IgnoredIf(!c.moba, "moba_chunk_size|moba_topk", "without moba");
@@ -70,7 +71,8 @@ void CheckSight(const Config& c, const Family& family, Faults& faults) {
                "moba chooses among all earlier blocks, so it needs attention_type=global and no window_warmup_start");
   faults.AddIf(slides && c.sliding_window_size == 0,
                fmt::format("the sliding layers of {} need a sliding_window_size", family.block));
-  faults.AddIf(chunks && c.chunk_attn_window_size == 0, "attention_type=chunk needs a chunk_attn_window_size");
+  faults.AddIf(chunks && c.chunk_attn_window_size == 0, "layers that see chunks need a chunk_attn_window_size");
+  faults.IgnoredIf(c.nope_layer_interval < 0, "temperature_tuning", "without nope_layer_interval");
 }
 
 void CheckRotation(const Config& c, const Family& family, Faults& faults) {
@@ -81,8 +83,8 @@ void CheckRotation(const Config& c, const Family& family, Faults& faults) {
   const int64_t size = RotaryOf(c).size;
   faults.AddIf(family.rotary && (size == 0 || size % 2 != 0),
                fmt::format("head_dim times partial_rotary_factor is {}, and must be even and above 0", size));
-  faults.AddIf(c.llama3_rope_low_freq_factor >= c.llama3_rope_high_freq_factor,
-               "llama3_rope_low_freq_factor must be below llama3_rope_high_freq_factor");
+  faults.AddIf(c.llama3_rope_low_freq_factor > c.llama3_rope_high_freq_factor,
+               "llama3_rope_low_freq_factor must not be above llama3_rope_high_freq_factor");
   faults.AddIf(c.beta_slow > c.beta_fast, "beta_slow must not be above beta_fast");
 }
 

@@ -15,7 +15,12 @@ std::span<const Family> Families() {
       GemmaFamily(),
       Gemma2Family(),
       Gemma3Family(),
-      Olmo3Family(), DeepSeekFamily(),
+      Gemma4Family(),
+      Gemma4SmallFamily(),
+      GptOssFamily(),
+      Llama4Family(),
+      Olmo3Family(),
+      DeepSeekFamily(),
       Gpt2Family(),
       Gpt3Family(),
       SpeedrunFamily(),
@@ -43,7 +48,7 @@ const HubFormat& HubFormatOf(const Config& c) {
 
 LayerPlace UsualPlace(const Config& c, int64_t layer) {
   const Family& family = FamilyOf(c);
-  if (family.cycle > 1 && family.endings.empty()) return PlaceInCycles(c, layer, family.cycle);
+  if (family.cycle > 1 && family.endings.empty()) return PlaceInCycles(c, layer, CycleOf(c));
   return {"decoder/layers", layer / family.cycle};
 }
 

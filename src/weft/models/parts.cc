@@ -73,7 +73,7 @@ RotaryOptions RotaryOf(const Config& c) {
     options.scaling = {kYarn,           c.rope_factor, c.original_max_position_embeddings, c.beta_slow, c.beta_fast,
                        c.rope_truncate, gain};
   }
-  options.interleaved = !InTransformersForm(c) && (llama || (yarn && c.rope_interleave));
+  options.interleaved = InTransformersForm(c) ? c.decoder_block == "llama4" : llama || (yarn && c.rope_interleave);
   if (c.attention_type == "mla") {
     options.size = c.qk_rope_head_dim;
     if (InTransformersForm(c)) options.interleaved = c.rope_interleave;

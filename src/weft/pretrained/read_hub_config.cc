@@ -283,6 +283,7 @@ Config ReadHubConfig(std::string_view json) {
 HubQuantization ReadQuantization(std::string_view json) {
   const Json given = Get(ParseObject(json), "quantization_config");
   if (given.is_null()) return {};
+  if (Get(given, "quant_method") == "mxfp4") return {"mxfp4"};
   const Json block = Get(given, "weight_block_size");
   const auto is_size = [](const Json& size) { return size.is_number_unsigned() && size > 0 && size <= INT32_MAX; };
   if (Get(given, "quant_method") != "fp8" || Get(given, "activation_scheme", "dynamic") != "dynamic" ||

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
 
 namespace weft {
@@ -67,6 +68,45 @@ StoredTensor BlockScaled(const WeightFiles& files, const std::string& name, cons
   return {std::nullopt, whole, entry.Describe(), read};
 }
 
+// The experts' matrices [experts, inputs, outputs] in MXFP4, stored by output: 32 inputs share a power of two, and each
+// byte has two of them, the earlier in its low half.
+StoredTensor Mxfp4(const WeightFiles& files, const std::string& name) {
+  constexpr int64_t kBlock = 32;
+  const std::string blocks_name = name + "_blocks";
+  const std::string scales_name = name + "_scales";
+  const WeightFiles::Entry& blocks = files.entries().at(blocks_name);
+  const WeightFiles::Entry& scales = files.entries().at(scales_name);
+  const Shape& grid = scales.shape;
+  Require(blocks.code == "U8" && scales.code == "U8" && grid.size() == 3 && scales.bytes == Count(grid) &&
+              blocks.shape == Shape{grid[0], grid[1], grid[2], kBlock / 2} && blocks.bytes == Count(blocks.shape),
+          "tensors '{}' and '{}' are {} and {}, and should be U8[experts, outputs, blocks, 16] and U8[experts, outputs, "
+          "blocks]",
+          blocks_name, scales_name, blocks.Describe(), scales.Describe());
+
+  const auto read = [=, &files](const Shape& offset, const Shape& shape) {
+    constexpr std::array<float, 16> kValues{0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
+    const auto codes = files.Map(blocks_name);
+    const auto exponents = files.Map(scales_name);
+    const Array box(kF32, shape);
+    const std::span<float> out = box.floats();
+    for (int64_t line = 0; line < shape[0] * shape[2]; ++line) {
+      const int64_t plane = line / shape[2];
+      const int64_t column = line % shape[2];
+      const int64_t first = ((offset[0] + plane) * grid[1] + offset[2] + column) * grid[2] * kBlock + offset[1];
+      for (int64_t row = 0; row < shape[1]; ++row) {
+        const int64_t at = first + row;
+        const int code = std::to_integer<int>(codes.get()[at / 2]) >> (at % 2 * 4) & 15;
+        const int exponent = std::to_integer<int>(exponents.get()[at / kBlock]);
+        const float scale = exponent == 255 ? NAN : std::bit_cast<float>(exponent == 0 ? 1 << 22 : exponent << 23);
+        out[(plane * shape[1] + row) * shape[2] + column] = kValues[code] * scale;
+      }
+    }
+    return box;
+  };
+  const Shape whole{grid[0], grid[2] * kBlock, grid[1]};
+  return {std::nullopt, whole, fmt::format("MXFP4[{}]", fmt::join(whole, ", ")), read};
+}
+
 }  // namespace
 
 std::map<std::string, StoredTensor> StoredTensors(const WeightFiles& files, const HubQuantization& quantization,
@@ -77,6 +117,13 @@ std::map<std::string, StoredTensor> StoredTensors(const WeightFiles& files, cons
   std::map<std::string, StoredTensor> tensors;
   for (const auto& [name, entry] : files.entries()) {
     if (!wanted(name) || (fp8 && name.ends_with(kScales) && has(name.substr(0, name.size() - kScales.size())))) continue;
+    const std::string stem = name.substr(0, name.rfind('_'));
+    if (quantization.method == "mxfp4" && (name.ends_with("_blocks") || name.ends_with("_scales")) &&
+        has(stem + "_blocks") && has(stem + "_scales")) {
+      Require(!has(stem), "tensor '{}' is there both in MXFP4 and as it is", stem);
+      tensors[stem] = Mxfp4(files, stem);
+      continue;
+    }
     const std::string scales = name + std::string(kScales);
     tensors[name] = fp8 && has(scales) ? BlockScaled(files, name, scales, quantization.block) : Plain(files, name);
   }

@@ -48,7 +48,6 @@ class Mapper {
     for (const auto& [ours, theirs] : hub_.outer_modules) {
       links.push_back({{std::string(ours)}, fmt::format("{}.{}", hub_.root, theirs)});
     }
-    const size_t outer = links.size();
     for (int64_t layer = 0; layer < CountLayers(config_) + config_.mtp_num_layers; ++layer) {
       const std::string prefix = fmt::format("{}.{}.{}.", hub_.root, hub_.layers, layer);
       for (const auto& [ours, theirs] : FurtherModules()) {
@@ -61,7 +60,7 @@ class Mapper {
       AddExperts(PlaceOf(config_, layer, ours), prefix + std::string(theirs), form.value_or(hub_.experts.form));
     }
     for (const auto& [place, theirs] : links) AddWeight(place, theirs);
-    for (size_t i = 0; i < links.size(); ++i) AddModule(links[i].first, links[i].second, i >= outer && hub_.outputs_first);
+    for (const auto& [place, theirs] : links) AddModule(place, theirs, hub_.outputs_first);
     AddModule({"decoder/logits_dense"}, "lm_head", true);
     for (const auto& [name, weight] : weights_) {
       Require(weight.uncovered == 0, "transformers' {} has no tensor for {}", hub_.architecture, name);
@@ -180,6 +179,7 @@ class Mapper {
     if (leaf == "scale") band.shift = band.gain * ours_.norm.offset - theirs_.norm.offset;
     if (interleaved_ && (module.starts_with("query") || module.starts_with("key"))) {
       band.interleaved_head = config_.head_dim;
+      band.they_interleave = !RotaryOf(config_).interleaved;
     }
     return band;
   }
@@ -240,7 +240,10 @@ Overlap OverlapOf(const HubTensor& tensor, const Band& band, int64_t plane, cons
   for (int64_t length = 1; length < band.stride;) length *= whole[--split];
   const auto column_of = [&](int64_t column) {
     const int64_t head = band.interleaved_head;
-    if (head != 0) column = column / head * head + column % 2 * head / 2 + column % head / 2;
+    if (head != 0) {
+      const int64_t run = band.they_interleave ? head / 2 : 2;
+      column = column / head * head + column % run * (head / run) + column % head / run;
+    }
     return band.first_column + column * band.column_step;
   };
   return {LinesOf(piece, whole, 0, split, band.start / band.stride + plane * tensor.rows, tensor.rows, std::identity()),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
@@ -58,6 +59,12 @@ Config Converted(const Config& from, const Family& family) {
   if (Contains(family.keys, "local_rope_max_timescale")) {
     c.local_rope_max_timescale = LocalRotaryOf(c, /*scaled=*/false).max_timescale;
     if (c.rope_type == "default" && c.rope_linear_scaling_factor == 1) c.local_rope_use_scale = true;
+  }
+  if (c.global_rope_max_timescale > 0) c.rope_max_timescale = std::exchange(c.global_rope_max_timescale, -1);
+  if (c.global_head_dim == from.head_dim) c.global_head_dim = 0;
+  if (c.global_num_kv_heads == from.num_kv_heads) c.global_num_kv_heads = 0;
+  if (family.cycle > 1 && Contains(family.keys, "inhomogeneous_layer_cycle_interval")) {
+    c.inhomogeneous_layer_cycle_interval = CycleOf(from);
   }
   return c;
 }
