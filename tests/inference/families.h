@@ -13,6 +13,10 @@ inline std::vector<Strings> EveryKindOfLayer() {
           {"attention_type=chunk", "chunk_attn_window_size=7"},
           {"decoder_block=gemma2", "sliding_window_size=5", "attn_logits_soft_cap=2", "base_num_decoder_layers=2"},
           {"decoder_block=gemma3", "sliding_window_size=9", "base_num_decoder_layers=7"},
+          {"moba=true", "moba_chunk_size=6", "moba_topk=3", "base_num_decoder_layers=2"},
+          {"decoder_block=gemma4_small", "inhomogeneous_layer_cycle_interval=2", "base_num_decoder_layers=4",
+           "sliding_window_size=9", "num_kv_shared_layers=2", "global_head_dim=8", "hidden_size_per_layer_input=4",
+           "vocab_size_per_layer_input=999", "use_post_attn_norm=true", "use_post_ffw_norm=true"},
           {"decoder_block=gpt3", "base_num_kv_heads=4", "trainable_position_size=70"},
           {"decoder_block=speedrun", "base_num_decoder_layers=2", "bigram_embeddings=31", "value_embeddings=true"}};
 }

@@ -36,6 +36,13 @@ const std::string kSliding = "sliding_window_size=5|use_post_attn_norm=true|use_
 const std::string kOlmo =
     "decoder_block=olmo3|inhomogeneous_layer_cycle_interval=4|sliding_window_size=5|use_qk_norm=true|"
     "base_num_decoder_layers=5|";
+const std::string kGemma4 = kGemma + kSliding +
+                            "v_norm_with_scale=false|global_head_dim=8|global_num_kv_heads=1|"
+                            "global_rope_max_timescale=50|inhomogeneous_layer_cycle_interval=2|";
+const std::string kRouted = "num_experts=3|num_experts_per_tok=2|base_moe_mlp_dim=40|";
+const std::string kLlama4 = kRouted +
+                            "decoder_block=llama4|shared_experts=1|chunk_attn_window_size=5|nope_layer_interval=2|"
+                            "inhomogeneous_layer_cycle_interval=2|";
 const std::string kGpt3 = "decoder_block=gpt3|base_num_kv_heads=4|mlp_activations=[gelu]|";
 
 INSTANTIATE_TEST_SUITE_P(
@@ -53,6 +60,17 @@ INSTANTIATE_TEST_SUITE_P(
                            "decoder_block=gemma3|base_num_decoder_layers=7|query_pre_attn_scalar=11|"
                            "local_rope_max_timescale=50|rope_linear_scaling_factor=8"},
         Case{"olmo3", kOlmo + "qk_norm_across_heads=true|rope_type=yarn|rope_attention_scaling=true|rope_factor=8"},
+        Case{"gemma4", kGemma4 + kRouted + "decoder_block=gemma4|base_num_decoder_layers=2|shared_experts=1|"
+                                           "norm_topk_prob=true|share_kv_projections=true"},
+        Case{"gemma4_small", kGemma4 + "decoder_block=gemma4_small|base_num_decoder_layers=4|num_kv_shared_layers=2|"
+                                       "hidden_size_per_layer_input=5|vocab_size_per_layer_input=53|"
+                                       "local_rope_proportion=0.7"},
+        Case{"gpt_oss", kRouted + "decoder_block=gpt_oss|inhomogeneous_layer_cycle_interval=2|sliding_window_size=5|"
+                                  "attention_sink=true|routed_bias=true|mlp_bias=true|mlp_activations_limit=7|"
+                                  "mlp_activations=[sigmoid, linear]"},
+        Case{"llama4", kLlama4 + "use_qk_norm=true"},
+        Case{"llama4_scaled", kLlama4 + "rope_type=llama3.1|llama3_rope_original_length=24|llama3_rope_high_freq_factor=1|"
+                                        "temperature_tuning=true|temperature_tuning_floor_scale=3"},
         Case{"gpt3", kGpt3 + "trainable_position_size=32|fused_qkv=true|logits_via_embedding=true"}),
     [](const auto& info) { return info.param.name; });
 
@@ -65,6 +83,8 @@ TEST(Export, NamesWhatTransformersCannotExpress) {
            {"attn_logits_soft_cap=5", "attn_logits_soft_cap=5"},
            {"trainable_position_size=99", "trainable_position_size=99"},
            {"base_emb_dim=22", "a multiple of base_num_query_heads"},
+           {"moba=true", "moba=true"},
+           {kGemma4 + "decoder_block=gemma4", "not whole cycles"},
            {"decoder_block=qwen3", "use_qk_norm=false"},
            {kOlmo + "vocab_size=9", "qk_norm_across_heads=false"},
            {kGpt3 + "vocab_size=9", "n_positions"}}) {

@@ -30,6 +30,13 @@ TEST(Families, RefuseKeysThatTheyWouldIgnoreOrLack) {
            {{"decoder_block=gemma3"}, "need a sliding_window_size"},
            {{"decoder_block=gemma2", "sliding_window_size=4", "query_pre_attn_scalar=3"}, "query_pre_attn_scalar"},
            {{"decoder_block=olmo3", "sliding_window_size=4"}, "inhomogeneous_layer_cycle_interval=4"},
+           {{"moba_topk=2"}, "without moba"},
+           {{"moba=true", "attention_type=chunk", "chunk_attn_window_size=4"}, "needs attention_type=global"},
+           {{"decoder_block=gemma4", "sliding_window_size=4", "global_num_kv_heads=3"}, "global_num_kv_heads"},
+           {{"decoder_block=gemma4_small", "sliding_window_size=4"}, "whole cycles of 6"},
+           {{"decoder_block=llama4", "num_experts=2", "base_moe_mlp_dim=4", "chunk_attn_window_size=4",
+             "nope_layer_interval=2", "interleave_moe_layer_step=3"},
+            "a multiple of 6"},
            {{"decoder_block=gpt3"}, "base_num_kv_heads"},
            {{"decoder_block=gpt3", "base_num_kv_heads=4", "rope_max_timescale=5"}, "rope_max_timescale"}}) {
     EXPECT_THAT(ErrorOf([&] { ModelWeights(TinyConfig(changes)); }), HasSubstr(named));
@@ -55,7 +62,8 @@ TEST(Families, AChunkGivesTheLogitsThatItGivesAlone) {
 TEST(Families, APackedDocumentGivesTheLogitsThatItGivesAlone) {
   for (const Strings& changes :
        {Strings{"attention_type=chunk", "chunk_attn_window_size=5"},
-        Strings{"attention_type=local_sliding", "sliding_window_size=5"}, Strings{"trainable_position_size=20"}}) {
+        Strings{"attention_type=local_sliding", "sliding_window_size=5"},
+        Strings{"moba=true", "moba_chunk_size=2", "moba_topk=3"}, Strings{"trainable_position_size=20"}}) {
     const Config config = TinyConfig(changes);
     const NamedArrays weights = RandomWeights(config);
     const Array tokens = Ids({1, 16}, 1, 53);

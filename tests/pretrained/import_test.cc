@@ -44,7 +44,7 @@ struct Changed {
 };
 
 TEST(Import, FillsAnyPiecesOfTheWeights) {
-  for (const char* family : {"llama", "gpt2", "gemma2", "gemma3_text", "olmo3", "qwen2", "qwen3"}) {
+  for (const char* family : {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3"}) {
     const auto model = Pretrained::Open(Fixture("transformers") / family);
     const NamedArrays whole = WeightsOf(*model, model->config());
     NamedPieces pieces;
@@ -88,6 +88,41 @@ TEST(Import, TakesTheTextPartOfGemma3WithImages) {
   EXPECT_TRUE(model.KeepsItsLogits());
 }
 
+TEST(Import, TakesTheTextPartsOfLlama4AndGemma4) {
+  Changed llama("llama4_text");
+  llama.config.merge_patch({{"attn_temperature_tuning", 4}, {"no_rope_layers", Json::array()}});
+  llama.config = {{"model_type", "llama4"}, {"text_config", llama.config}};
+  llama.Rename([](const std::string& name) { return "language_model." + name; });
+  llama.weights["vision_model.class_embedding"] = Array(kF32, {3});
+  EXPECT_TRUE(llama.KeepsItsLogits());
+
+  Changed gemma("gemma4_text_small");
+  gemma.config.merge_patch(
+      {{"per_layer_config", nullptr}, {"global_head_dim", 10}, {"use_bidirectional_attention", "vision"}});
+  gemma.config = {{"model_type", "gemma4"}, {"text_config", gemma.config}};
+  gemma.weights["model.layers.6.self_attn.k_proj.weight"] = Array(kF32, {6, 10});
+  gemma.Rename([](const std::string& name) { return "model.language_" + name; });
+  gemma.weights["model.embed_audio.embedding_projection.weight"] = Array(kF32, {3});
+  EXPECT_TRUE(gemma.KeepsItsLogits());
+}
+
+TEST(Import, DecodesMxfp4AndNamesItsFaults) {
+  const Path original = Fixture("transformers/gpt_oss_mxfp4");
+  const NamedArrays record = ReadSafetensors(original / "record.safetensors");
+  EXPECT_TRUE(Close(LogitsOf(original, record.at("inputs")), record.at("logits"), 1e-4));
+
+  const auto error_with = [&](const Json& patch) {
+    const TempFolder folder;
+    Json config = Json::parse(ReadFile(original / "config.json", 1 << 20));
+    config.merge_patch(patch);
+    folder.Write("config.json", config.dump());
+    copy(original / "model.safetensors", folder.path());
+    return ErrorOf([&] { Pretrained::Open(folder.path()); });
+  };
+  EXPECT_THAT(error_with({{"quantization_config", nullptr}}), HasSubstr("down_proj_blocks' is U8"));
+  EXPECT_THAT(error_with({{"intermediate_size", 64}}), HasSubstr("is MXFP4[3, 32, 64], and should be [3, 64, 64]"));
+}
+
 TEST(Import, ReadsTheOlderSpellingOfRotations) {
   for (const std::string family : {"llama", "mistral", "qwen2", "gemma3_text"}) {
     Changed model(family);
@@ -124,6 +159,14 @@ TEST(Import, RefusesByNameWhatWouldChangeTheResult) {
            {"gemma2", R"({"num_hidden_layers": 3})", "num_hidden_layers"},
            {"gemma3_text", R"({"use_bidirectional_attention": true})", "use_bidirectional_attention"},
            {"gemma3_text", R"({"rope_parameters": {"sliding_attention": {"rope_type": "linear"}}})", "sliding_att"},
+           {"gemma4_text", R"({"use_bidirectional_attention": "all"})", "use_bidirectional_attention"},
+           {"gemma4_text", R"({"per_layer_config": {"2": {"head_dim": 4}}})", "per_layer_config"},
+           {"gemma4_text", R"({"rope_parameters": {"full_attention": {"factor": 2}}})", "factor"},
+           {"gemma4_text_small", R"({"per_layer_config": {"05": {"head_dim": 4}}})", "layer 5"},
+           {"gemma4_text_small", R"({"num_kv_shared_layers": 5})", "num_kv_shared_layers"},
+           {"gpt_oss", R"({"swiglu_limit": 9})", "swiglu_limit"},
+           {"llama4_text", R"({"moe_layers": [0, 3]})", "moe_layers"},
+           {"llama4_text", R"({"no_rope_layers": [1, 1, 0, 1, 1]})", "no_rope_layers"},
            {"gpt2", R"({"scale_attn_by_inverse_layer_idx": true})", "scale_attn_by_inverse_layer_idx"}}) {
     Changed model(family);
     model.config.merge_patch(Json::parse(patch));
@@ -150,6 +193,7 @@ TEST(Import, PublishedConfigsHaveTheirPublishedSizes) {
                                                                        {"Qwen2.5-0.5B", 494'032'768},
                                                                        {"Qwen3-0.6B", 596'049'920},
                                                                        {"gemma-7b", 8'537'680'896},
+{"gpt-oss-20b", 20'914'757'184},
                                                                        {"gemma-2-2b", 2'614'341'888},
                                                                        {"gemma-3-1b-it", 999'885'952},
                                                                        {"gemma-3-27b-it", 27'009'346'304}}) {

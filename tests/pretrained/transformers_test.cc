@@ -24,7 +24,8 @@ class AgainstTransformers : public testing::TestWithParam<std::string> {
 TEST_P(AgainstTransformers, LogitsAgree) { EXPECT_TRUE(Close(LogitsOf(folder_, inputs_), record_.at("logits"), 1e-4)); }
 
 TEST_P(AgainstTransformers, LogitsAgreeWithFusedWeights) {
-  config_.fused_qkv = config_.fused_mlp = true;
+  config_.fused_mlp = true;
+  config_.fused_qkv = !config_.decoder_block.starts_with("gemma4");
   EXPECT_TRUE(Close(DocumentLogits(config_, WeightsOf(*model_, config_), inputs_), record_.at("logits"), 1e-4));
 }
 
@@ -52,6 +53,19 @@ TEST_P(AgainstTransformers, TheCacheAgreesWithTheWholePass) {
   ExpectCacheAgrees(config_, WeightsOf(*model_, config_), inputs_);
 }
 
+TEST_P(AgainstTransformers, AnEarlierDocumentInTheRowChangesNothing) {
+  constexpr int64_t kEarlier = 7;
+  const Shape shape{1, kEarlier + inputs_.count()};
+  const auto row = [&](const std::function<double(int64_t)>& element) {
+    return Tabulate(kI32, shape, [&](int64_t i) { return i < kEarlier ? static_cast<double>(i) : element(i - kEarlier); });
+  };
+  const Array packed = RowLogits(config_, WeightsOf(*model_, config_), row([&](int64_t i) { return inputs_.At(i); }),
+                                 row([](int64_t i) { return i; }),
+                                 Tabulate(kI32, shape, [](int64_t i) { return i < kEarlier ? 1 : 2; }));
+  const Array& alone = record_.at("logits");
+  EXPECT_TRUE(Close(Array::Floats(alone.shape(), packed.floats().last(alone.count())), alone, 1e-4));
+}
+
 TEST_P(AgainstTransformers, ImportThenExportGivesTheSameBits) {
   const TempFolder copy;
   Export(config_, *model_, copy.path());
@@ -65,7 +79,7 @@ TEST_P(AgainstTransformers, ImportThenExportGivesTheSameBits) {
 
 INSTANTIATE_TEST_SUITE_P(Families, AgainstTransformers,
                          testing::Values("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text",
-                                         "olmo3", "gpt2", "mixtral", "qwen3_moe"),
+                                         "gemma4_text", "gemma4_text_experts", "gemma4_text_small", "gpt_oss", "llama4_text", "olmo3", "gpt2", "mixtral", "qwen3_moe"),
                          [](const auto& info) { return info.param; });
 
 TEST(RealModels, GiveTransformersGreedyTokens) {

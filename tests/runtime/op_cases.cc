@@ -103,7 +103,24 @@ OpCase AttentionCase(std::string name, const Shape& q, int64_t keys, int64_t kv_
           [options](In t) { return Attention(t[0], t[1], t[2], {t[3], t[4]}, options); }};
 }
 
+// Documents of 67 tokens, in which each of `choosers` heads sees about half of the blocks. Values have their own size.
+OpCase ChoosingCase(std::string name, int64_t choosers, int64_t block, int64_t value_size, bool sinks) {
+  constexpr int64_t kLength = 139;
+  const Shape chosen{2, kLength, choosers, (kLength - 1) / block + 1};
+  return {std::move(name),
+          {Normal({2, kLength, 4, 9}, 1), Normal({2, kLength, 2, 9}, 2), Normal({2, kLength, 2, value_size}, 3),
+           Normal({4}, 4)},
+          {Tabulate(kI32, {2, kLength}, [](int64_t i) { return i % kLength / 67 * 67; }), Ids(chosen, 5, 2)},
+          [=](In t) {
+            const KeyRange range{t[4], Iota({2, kLength}, 1) + 1, t[5], block};
+            return sinks ? Attention(t[0], t[1], t[2], range, {0.4F}, t[3])
+                         : Attention(t[0], t[1], t[2], range, {0.4F, 3}) * ExpandDims(t[3], 1);
+          }};
+}
+
 void AddAttention(std::vector<OpCase>& cases) {
+  cases.push_back(ChoosingCase("attention_chosen_keys", 1, 1, 19, false));
+  cases.push_back(ChoosingCase("attention_chosen_blocks_sinks", 4, 13, 5, true));
   using Range = std::pair<int64_t, int64_t>;
   cases.insert(cases.end(),
                {
@@ -204,7 +221,8 @@ void AddAttentionShare(std::vector<ForwardCase>& cases) {
 }
 
 // Three sequences: a long stretch within a window, one token, and a short stretch with a token that sees nothing.
-ForwardCase PagedCase(std::string name, PageCoding coding, DType stored, int64_t size, int64_t page_size, float cap) {
+ForwardCase PagedCase(std::string name, PageCoding coding, DType stored, int64_t size, int64_t page_size, float cap,
+                      int64_t block = 0, int64_t choosers = 1) {
   constexpr int64_t kTokens = 25;
   const int64_t columns = 170 / page_size + 1;
   const auto row = [](const std::function<double(int64_t)>& element) { return Tabulate(kI32, {1, kTokens}, element); };
@@ -224,11 +242,14 @@ ForwardCase PagedCase(std::string name, PageCoding coding, DType stored, int64_t
       for (const int i : {0, 1}) add(coded[i].words, i == 0);
       for (const int i : {0, 1}) add(coded[i].scales, true);
     }
-    return Tensors{Emit<PagedAttentionOp>(inputs, AttentionOptions{0.3F, cap}, coding)};
+    const Tensor scores = Emit<PagedScoresOp>(inputs, coding);
+    if (block > 0) inputs.push_back(t[7]);
+    const Tensor context = Emit<PagedAttentionOp>(inputs, AttentionOptions{0.3F, cap, false, 0, block}, coding);
+    return Tensors{context, Max(context.Sibling(1), -100), scores};
   };
   return {"paged_attention_" + std::move(name),
           {Normal({1, kTokens, 6, size}, 1), first, end, sequences, Ids({3, columns}, 2, 7), Normal(pool, 3),
-           Normal(pool, 4)},
+           Normal(pool, 4), Ids({1, kTokens, choosers, (columns * page_size - 1) / std::max<int64_t>(block, 1) + 1}, 5, 2)},
           attend,
           2e-5};
 }
@@ -241,6 +262,8 @@ void AddPages(std::vector<ForwardCase>& cases) {
   const Array places = Array::Ints({5, 2}, std::vector{1, 4, -1, 0, 0, 0, 2, 1, 0, 5});
   cases.insert(cases.end(), {{"put", {Normal({2, 3, 5, 7}, 1), places, Normal({5, 3, 7}, 2)}, put},
                              PagedCase("float32", kPlain, kF32, 19, 5, 2),
+                             PagedCase("chosen_keys", kPlain, kF32, 8, 16, 0, 1),
+                             PagedCase("chosen_blocks", kInt8, kI32, 12, 7, 2, 11, 6),
                              PagedCase("bfloat16", kPlain, kBF16, 32, 32, 0),
                              PagedCase("float16", kPlain, kF16, 6, 21, 0),
                              PagedCase("float16_wide", kPlain, kF16, 64, 32, 0),

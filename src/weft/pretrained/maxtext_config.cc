@@ -15,17 +15,17 @@ namespace {
 constexpr std::string_view kOnlyWefts =
     "weight_form|eos_token_ids|query_pre_attn_scalar|qk_norm_across_heads|local_rope_use_scale|value_embeddings|"
     "bigram_embeddings|llama3_rope_factor|llama3_rope_low_freq_factor|llama3_rope_high_freq_factor|"
-    "llama3_rope_original_length";
+    "llama3_rope_original_length|temperature_tuning_scale|temperature_tuning_floor_scale";
 
 constexpr std::string_view kWholeNumbers =
     "rope_min_timescale|rope_max_timescale|local_rope_max_timescale|rope_factor|beta_fast|beta_slow";
 
 // MaxText takes these keys in any model, and silently ignores them in all but some of its decoder blocks.
 constexpr std::pair<std::string_view, std::string_view> kHeededBy[] = {
-    {"attention_bias", "qwen2|olmo3|gpt3"},
-    {"mlp_bias", "gpt3"},
+    {"attention_bias", "qwen2|olmo3|gpt3|gpt_oss"},
+    {"mlp_bias", "gpt3|gpt_oss"},
     {"attention_type", ""},
-    {"sliding_window_size", "gemma2|gemma3|olmo3"},
+    {"sliding_window_size", "gemma2|gemma3|olmo3|gpt_oss"},
     {"attn_logits_soft_cap", "llama2|gemma2|gemma3"},
     {"partial_rotary_factor", ""},
 };
@@ -73,7 +73,7 @@ std::set<std::string> LostKeys(const Config& c, const Config& named) {
     lose_if(std::fmod(std::stod(FindKey(key)->Get(c)), 1) != 0, key);
   const auto is_ours = [](const std::string& name) { return Contains("gelu_exact|squared_relu", name); };
   lose_if(std::ranges::any_of(c.mlp_activations, is_ours), "mlp_activations");
-  lose_if(c.decoder_block == "speedrun", "decoder_block");
+  lose_if(Contains("speedrun|gemma4|gemma4_small", c.decoder_block), "decoder_block");  // It stacks Gemma 4 otherwise.
   const bool gemma3 = c.decoder_block == "gemma3";
   const int64_t share = c.base_emb_dim / c.base_num_query_heads;  // What gemma3-27b takes for the scalar.
   lose_if(gemma3 && c.query_pre_attn_scalar != 0 && c.query_pre_attn_scalar != static_cast<double>(share),
