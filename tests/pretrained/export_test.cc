@@ -60,8 +60,9 @@ INSTANTIATE_TEST_SUITE_P(
                            "decoder_block=gemma3|base_num_decoder_layers=7|query_pre_attn_scalar=11|"
                            "local_rope_max_timescale=50|rope_linear_scaling_factor=8"},
         Case{"olmo3", kOlmo + "qk_norm_across_heads=true|rope_type=yarn|rope_attention_scaling=true|rope_factor=8"},
-        Case{"gemma4", kGemma4 + kRouted + "decoder_block=gemma4|base_num_decoder_layers=2|shared_experts=1|"
-                                           "norm_topk_prob=true|share_kv_projections=true"},
+        Case{"gemma4", kGemma4 + kRouted +
+                           "decoder_block=gemma4|base_num_decoder_layers=2|shared_experts=1|"
+                           "norm_topk_prob=true|share_kv_projections=true"},
         Case{"gemma4_small", kGemma4 + "decoder_block=gemma4_small|base_num_decoder_layers=4|num_kv_shared_layers=2|"
                                        "hidden_size_per_layer_input=5|vocab_size_per_layer_input=53|"
                                        "local_rope_proportion=0.7"},
@@ -69,8 +70,9 @@ INSTANTIATE_TEST_SUITE_P(
                                   "attention_sink=true|routed_bias=true|mlp_bias=true|mlp_activations_limit=7|"
                                   "mlp_activations=[sigmoid, linear]"},
         Case{"llama4", kLlama4 + "use_qk_norm=true"},
-        Case{"llama4_scaled", kLlama4 + "rope_type=llama3.1|llama3_rope_original_length=24|llama3_rope_high_freq_factor=1|"
-                                        "temperature_tuning=true|temperature_tuning_floor_scale=3"},
+        Case{"llama4_scaled", kLlama4 +
+                                  "rope_type=llama3.1|llama3_rope_original_length=24|llama3_rope_high_freq_factor=1|"
+                                  "temperature_tuning=true|temperature_tuning_floor_scale=3"},
         Case{"gpt3", kGpt3 + "trainable_position_size=32|fused_qkv=true|logits_via_embedding=true"}),
     [](const auto& info) { return info.param.name; });
 

@@ -44,7 +44,8 @@ struct Changed {
 };
 
 TEST(Import, FillsAnyPiecesOfTheWeights) {
-  for (const char* family : {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3"}) {
+  for (const char* family :
+       {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3"}) {
     const auto model = Pretrained::Open(Fixture("transformers") / family);
     const NamedArrays whole = WeightsOf(*model, model->config());
     NamedPieces pieces;
@@ -193,7 +194,7 @@ TEST(Import, PublishedConfigsHaveTheirPublishedSizes) {
                                                                        {"Qwen2.5-0.5B", 494'032'768},
                                                                        {"Qwen3-0.6B", 596'049'920},
                                                                        {"gemma-7b", 8'537'680'896},
-{"gpt-oss-20b", 20'914'757'184},
+                                                                       {"gpt-oss-20b", 20'914'757'184},
                                                                        {"gemma-2-2b", 2'614'341'888},
                                                                        {"gemma-3-1b-it", 999'885'952},
                                                                        {"gemma-3-27b-it", 27'009'346'304}}) {

@@ -57,7 +57,8 @@ TEST_P(AgainstTransformers, AnEarlierDocumentInTheRowChangesNothing) {
   constexpr int64_t kEarlier = 7;
   const Shape shape{1, kEarlier + inputs_.count()};
   const auto row = [&](const std::function<double(int64_t)>& element) {
-    return Tabulate(kI32, shape, [&](int64_t i) { return i < kEarlier ? static_cast<double>(i) : element(i - kEarlier); });
+    return Tabulate(kI32, shape,
+                    [&](int64_t i) { return i < kEarlier ? static_cast<double>(i) : element(i - kEarlier); });
   };
   const Array packed = RowLogits(config_, WeightsOf(*model_, config_), row([&](int64_t i) { return inputs_.At(i); }),
                                  row([](int64_t i) { return i; }),
@@ -79,7 +80,8 @@ TEST_P(AgainstTransformers, ImportThenExportGivesTheSameBits) {
 
 INSTANTIATE_TEST_SUITE_P(Families, AgainstTransformers,
                          testing::Values("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text",
-                                         "gemma4_text", "gemma4_text_experts", "gemma4_text_small", "gpt_oss", "llama4_text", "olmo3", "gpt2", "mixtral", "qwen3_moe"),
+                                         "gemma4_text", "gemma4_text_experts", "gemma4_text_small", "gpt_oss",
+                                         "llama4_text", "olmo3", "gpt2", "mixtral", "qwen3_moe"),
                          [](const auto& info) { return info.param; });
 
 TEST(RealModels, GiveTransformersGreedyTokens) {

@@ -247,11 +247,12 @@ ForwardCase PagedCase(std::string name, PageCoding coding, DType stored, int64_t
     const Tensor context = Emit<PagedAttentionOp>(inputs, AttentionOptions{0.3F, cap, false, 0, block}, coding);
     return Tensors{context, Max(context.Sibling(1), -100), scores};
   };
-  return {"paged_attention_" + std::move(name),
-          {Normal({1, kTokens, 6, size}, 1), first, end, sequences, Ids({3, columns}, 2, 7), Normal(pool, 3),
-           Normal(pool, 4), Ids({1, kTokens, choosers, (columns * page_size - 1) / std::max<int64_t>(block, 1) + 1}, 5, 2)},
-          attend,
-          2e-5};
+  return {
+      "paged_attention_" + std::move(name),
+      {Normal({1, kTokens, 6, size}, 1), first, end, sequences, Ids({3, columns}, 2, 7), Normal(pool, 3),
+       Normal(pool, 4), Ids({1, kTokens, choosers, (columns * page_size - 1) / std::max<int64_t>(block, 1) + 1}, 5, 2)},
+      attend,
+      2e-5};
 }
 
 void AddPages(std::vector<ForwardCase>& cases) {

@@ -131,15 +131,19 @@ TEST(Sharding, ChosenBlocksSinksAndSharedKeys) {
   const Strings models{
       "moba=true moba_chunk_size=3 moba_topk=2 base_num_decoder_layers=2",
       "decoder_block=gpt_oss sliding_window_size=5 attention_sink=true mlp_bias=true routed_bias=true "
-      "mlp_activations=[sigmoid,linear] mlp_activations_limit=1" + experts + pairs,
+      "mlp_activations=[sigmoid,linear] mlp_activations_limit=1" +
+          experts + pairs,
       "decoder_block=llama4 chunk_attn_window_size=5 nope_layer_interval=2 interleave_moe_layer_step=2 "
-      "shared_experts=1 temperature_tuning=true temperature_tuning_floor_scale=3" + experts + pairs,
+      "shared_experts=1 temperature_tuning=true temperature_tuning_floor_scale=3" +
+          experts + pairs,
       "decoder_block=gemma4 sliding_window_size=5 global_num_kv_heads=1 share_kv_projections=true shared_experts=1" +
           experts + pairs,
       "decoder_block=gemma4_small sliding_window_size=5 base_num_decoder_layers=6 num_kv_shared_layers=2 "
-      "hidden_size_per_layer_input=4 vocab_size_per_layer_input=64 use_post_attn_norm=true use_post_ffw_norm=true" + pairs};
+      "hidden_size_per_layer_input=4 vocab_size_per_layer_input=64 use_post_attn_norm=true use_post_ffw_norm=true" +
+          pairs};
   for (const std::string& model : models) {
-    ExpectOneDevicesNumbers({8, "ici_tensor_parallelism=2 ici_context_parallelism=2 context_parallel_strategy=ring", model});
+    ExpectOneDevicesNumbers(
+        {8, "ici_tensor_parallelism=2 ici_context_parallelism=2 context_parallel_strategy=ring", model});
   }
 }
 

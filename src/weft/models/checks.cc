@@ -137,14 +137,16 @@ void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
   faults.AddIf(c.num_kv_heads != c.num_query_heads, "latent attention needs base_num_kv_heads = base_num_query_heads");
   faults.IgnoredIf(!c.use_qk_clip, "qk_clip_threshold", "without use_qk_clip");
   faults.IgnoredIf(c.lora_rank > 0, "use_qk_clip", "under LoRA, which leaves the base as it is");
-  faults.IgnoredIf(c.mtp_num_layers == 0, "mtp_loss_scaling_factor|mtp_norm_main_hidden_state", "without mtp_num_layers");
+  faults.IgnoredIf(c.mtp_num_layers == 0, "mtp_loss_scaling_factor|mtp_norm_main_hidden_state",
+                   "without mtp_num_layers");
 }
 
 }  // namespace
 
 void CheckModel(const Config& config) {
   Faults faults(config);
-  for (const auto check : {CheckFamily, CheckSight, CheckRotation, CheckExperts, CheckDeepSeek}) check(config, FamilyOf(config), faults);
+  for (const auto check : {CheckFamily, CheckSight, CheckRotation, CheckExperts, CheckDeepSeek})
+    check(config, FamilyOf(config), faults);
   faults.Throw();
 }
 

@@ -1,6 +1,6 @@
 // Gemma 4's text models. Beyond Gemma 3, values are normed, and global layers have heads of their own size, of which
-// only the fastest pairs turn. One model adds experts beside its MLP. The small ones give each layer an embedding of its
-// own, and their later layers read the keys and values of earlier ones.
+// only the fastest pairs turn. One model adds experts beside its MLP. The small ones give each layer an embedding of
+// its own, and their later layers read the keys and values of earlier ones.
 
 #include <cmath>
 
@@ -61,7 +61,8 @@ Tensor Mixture(const Scope& mlp, const Parts& p, const Pass& pass, const Tensor&
   const Tensor shared = norm("post_feedforward_layernorm_1", Mlp(block / "shared_experts", pass, h, p.mlp));
 
   const Tensor scale = mlp.Weight("pre_forward_scale_2", {{axes::kNorm, x.size(2)}}, Initializer::Constant(1));
-  const Tensor seen = Norm(mlp, x, {.epsilon = p.norm.epsilon, .learned = false}) * Cast(scale / Root(x.size(2)), x.dtype());
+  const Tensor seen =
+      Norm(mlp, x, {.epsilon = p.norm.epsilon, .learned = false}) * Cast(scale / Root(x.size(2)), x.dtype());
   const Routing routing = Route(block / "MoeBlock_0", pass, seen, p.experts.router);
   const Tensor routed = Experts(block / "MoeBlock_0", norm("pre_feedforward_layernorm_2", x), routing, p.experts);
   return shared + norm("post_feedforward_layernorm_2", routed);
@@ -76,8 +77,8 @@ Tensor Recall(const Scope& layer, const Config& c, const Parts& p, const Tensor&
   };
   const Tensor gated =
       Gate(c.mlp_activations[0], project("per_layer_input_gate", x, wide, narrow, axes::Hidden()), embedding);
-  return Norm(layer / "post_per_layer_input_norm", project("per_layer_projection", gated, narrow, wide, axes::Residual()),
-              p.norm);
+  return Norm(layer / "post_per_layer_input_norm",
+              project("per_layer_projection", gated, narrow, wide, axes::Residual()), p.norm);
 }
 
 Tensor Layer(const Scope& layer, const Config& c, const Parts& p, const Kind& kind, Tensor x,
@@ -130,10 +131,11 @@ Tensor LayerEmbeddings(const Scope& scope, const Config& c, const Parts& p, cons
 
 void CheckSmall(const Config& c) {
   Check(c);
-  Require<UsageError>(c.num_decoder_layers % CycleOf(c) == 0 && OwningLayers(c) % CycleOf(c) == 0 && OwningLayers(c) > 0,
-                      "gemma4_small needs base_num_decoder_layers, and a smaller num_kv_shared_layers, that are whole "
-                      "cycles of {} (inhomogeneous_layer_cycle_interval)",
-                      CycleOf(c));
+  Require<UsageError>(
+      c.num_decoder_layers % CycleOf(c) == 0 && OwningLayers(c) % CycleOf(c) == 0 && OwningLayers(c) > 0,
+      "gemma4_small needs base_num_decoder_layers, and a smaller num_kv_shared_layers, that are whole "
+      "cycles of {} (inhomogeneous_layer_cycle_interval)",
+      CycleOf(c));
   Require<UsageError>(c.hidden_size_per_layer_input == 0 || c.vocab_size_per_layer_input >= c.vocab_size,
                       "vocab_size_per_layer_input must be at least vocab_size, which is {}", c.vocab_size);
   Require<UsageError>(!c.use_double_wide_mlp || c.num_kv_shared_layers > 0,
@@ -142,7 +144,8 @@ void CheckSmall(const Config& c) {
                       "gemma4_small needs use_post_attn_norm=true and use_post_ffw_norm=true");
 }
 
-// The cycle whose keys and values are handed on stands alone, between a stack of those before it and one of those after.
+// The cycle whose keys and values are handed on stands alone, between a stack of those before it and one of those
+// after.
 Tensor SmallLayers(const Scope& decoder, const Config& c, const Parts& usual, const Pass& pass, const Tensor& input) {
   CheckSmall(c);
   const int64_t cycle = CycleOf(c);
@@ -199,8 +202,8 @@ Work LayerWork(const Config& c, int64_t layer) {
                          (c.num_experts > 1 ? c.num_experts_per_tok * c.moe_mlp_dim : 0);
   const int64_t columns = heads * a.head_size + router + 3 * c.hidden_size_per_layer_input;
   return MlpWork(c, hidden) +
-         Work{static_cast<double>(c.emb_dim * columns), 2 * CountPairs(c, slides ? c.sliding_window_size : 0) *
-                                                            static_cast<double>(a.query_heads * a.head_size)};
+         Work{static_cast<double>(c.emb_dim * columns),
+              2 * CountPairs(c, slides ? c.sliding_window_size : 0) * static_cast<double>(a.query_heads * a.head_size)};
 }
 
 constexpr std::string_view kKeys =

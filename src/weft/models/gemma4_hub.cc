@@ -44,7 +44,8 @@ void ReadCycle(HubFields& fields, Config& c) {
 // Newer files list each global layer, by its number with or without leading zeros.
 void ReadGlobalHeads(HubFields& fields, Config& c) {
   int64_t size = TakeSize(fields, "global_head_dim", 512);
-  int64_t heads = c.share_kv_projections ? TakeSize(fields, "num_global_key_value_heads", c.num_kv_heads) : c.num_kv_heads;
+  int64_t heads =
+      c.share_kv_projections ? TakeSize(fields, "num_global_key_value_heads", c.num_kv_heads) : c.num_kv_heads;
   const int64_t cycle = c.inhomogeneous_layer_cycle_interval;
   const size_t digits = std::to_string(c.num_decoder_layers - 1).size();
   for (int64_t layer = cycle - 1; Has(fields, "per_layer_config") && layer < c.num_decoder_layers; layer += cycle) {

@@ -1,5 +1,5 @@
-// gpt-oss (arXiv:2508.10925): sliding and global layers in turn, each with sinks in its attention and with experts whose
-// branches are bounded.
+// gpt-oss (arXiv:2508.10925): sliding and global layers in turn, each with sinks in its attention and with experts
+// whose branches are bounded.
 
 #include "weft/models/family.h"
 
@@ -21,8 +21,8 @@ Parts GptOssParts(const Config& c) {
 }
 
 Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass& pass, const Tensor& input) {
-  Require<UsageError>(c.inhomogeneous_layer_cycle_interval == kCycle &&
-                          c.mlp_activations_limit > 0 && c.mlp_activations == Strings{"sigmoid", "linear"},
+  Require<UsageError>(c.inhomogeneous_layer_cycle_interval == kCycle && c.mlp_activations_limit > 0 &&
+                          c.mlp_activations == Strings{"sigmoid", "linear"},
                       "decoder_block=gpt_oss needs inhomogeneous_layer_cycle_interval={}, "
                       "mlp_activations=[sigmoid,linear] and an mlp_activations_limit",
                       kCycle);
@@ -57,36 +57,39 @@ Family GptOssFamily() {
                                        {"attention_bias", "attention_bias"},
                                        {"sliding_window_size", "sliding_window"}};
   std::erase_if(fields, [](const Link& field) { return field.ours == "mlp_activations"; });
-  return {.block = "gpt_oss",
-          .keys = fmt::format("{}|routed_bias|mlp_bias|mlp_activations_limit|attention_bias|attention_sink|"
-                              "sliding_window_size|inhomogeneous_layer_cycle_interval",
-                              kExpertsKeys),
-          .needs_experts = true,
-          .parts = GptOssParts,
-          .layers = Layers,
-          .cycle = kCycle,
-          .hub = {.model_type = "gpt_oss",
-                  .architecture = "GptOssForCausalLM",
-                  .fields = fields,
-                  .field_aliases = {{"num_local_experts", "num_experts"}},
-                  .defaults = R"({"head_dim": 64, "num_key_value_heads": 8, "num_experts_per_tok": 4,
+  return {
+      .block = "gpt_oss",
+      .keys = fmt::format("{}|routed_bias|mlp_bias|mlp_activations_limit|attention_bias|attention_sink|"
+                          "sliding_window_size|inhomogeneous_layer_cycle_interval",
+                          kExpertsKeys),
+      .needs_experts = true,
+      .parts = GptOssParts,
+      .layers = Layers,
+      .cycle = kCycle,
+      .hub = {
+          .model_type = "gpt_oss",
+          .architecture = "GptOssForCausalLM",
+          .fields = fields,
+          .field_aliases = {{"num_local_experts", "num_experts"}},
+          .defaults = R"({"head_dim": 64, "num_key_value_heads": 8, "num_experts_per_tok": 4,
                       "sliding_window": 128, "attention_bias": true, "rms_norm_eps": 1e-5,
                       "max_position_embeddings": 131072, "rope_theta": 150000})",
-                  .fixed = R"({"swiglu_limit": 7.0})",
-                  .implied = R"({"inhomogeneous_layer_cycle_interval": 2, "attention_sink": true, "routed_bias": true, "norm_topk_prob": true,
+          .fixed = R"({"swiglu_limit": 7.0})",
+          .implied =
+              R"({"inhomogeneous_layer_cycle_interval": 2, "attention_sink": true, "routed_bias": true, "norm_topk_prob": true,
                      
                       "mlp_bias": true, "mlp_activations": ["sigmoid", "linear"], "mlp_activations_limit": 7})",
-                  .read = ReadFields,
-                  .write = WriteFields,
-                  .layer_modules = {{"pre_self_attention_layer_norm", "input_layernorm"},
-                                    {"GptOssAttention/query", "self_attn.q_proj"},
-                                    {"GptOssAttention/key", "self_attn.k_proj"},
-                                    {"GptOssAttention/value", "self_attn.v_proj"},
-                                    {"GptOssAttention/out", "self_attn.o_proj"},
-                                    {"GptOssAttention/sinks", "self_attn.sinks"},
-                                    {"post_self_attention_layer_norm", "post_attention_layernorm"},
-                                    {"GptOssMlp/gate", "mlp.router"}},
-                  .experts = {{"GptOssMlp", "mlp.experts"}, HubExperts::Form::kInputsFirst, /*alternate=*/true}}};
+          .read = ReadFields,
+          .write = WriteFields,
+          .layer_modules = {{"pre_self_attention_layer_norm", "input_layernorm"},
+                            {"GptOssAttention/query", "self_attn.q_proj"},
+                            {"GptOssAttention/key", "self_attn.k_proj"},
+                            {"GptOssAttention/value", "self_attn.v_proj"},
+                            {"GptOssAttention/out", "self_attn.o_proj"},
+                            {"GptOssAttention/sinks", "self_attn.sinks"},
+                            {"post_self_attention_layer_norm", "post_attention_layernorm"},
+                            {"GptOssMlp/gate", "mlp.router"}},
+          .experts = {{"GptOssMlp", "mlp.experts"}, HubExperts::Form::kInputsFirst, /*alternate=*/true}}};
 }
 
 }  // namespace weft

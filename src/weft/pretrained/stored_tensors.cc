@@ -77,11 +77,12 @@ StoredTensor Mxfp4(const WeightFiles& files, const std::string& name) {
   const WeightFiles::Entry& blocks = files.entries().at(blocks_name);
   const WeightFiles::Entry& scales = files.entries().at(scales_name);
   const Shape& grid = scales.shape;
-  Require(blocks.code == "U8" && scales.code == "U8" && grid.size() == 3 && scales.bytes == Count(grid) &&
-              blocks.shape == Shape{grid[0], grid[1], grid[2], kBlock / 2} && blocks.bytes == Count(blocks.shape),
-          "tensors '{}' and '{}' are {} and {}, and should be U8[experts, outputs, blocks, 16] and U8[experts, outputs, "
-          "blocks]",
-          blocks_name, scales_name, blocks.Describe(), scales.Describe());
+  Require(
+      blocks.code == "U8" && scales.code == "U8" && grid.size() == 3 && scales.bytes == Count(grid) &&
+          blocks.shape == Shape{grid[0], grid[1], grid[2], kBlock / 2} && blocks.bytes == Count(blocks.shape),
+      "tensors '{}' and '{}' are {} and {}, and should be U8[experts, outputs, blocks, 16] and U8[experts, outputs, "
+      "blocks]",
+      blocks_name, scales_name, blocks.Describe(), scales.Describe());
 
   const auto read = [=, &files](const Shape& offset, const Shape& shape) {
     constexpr std::array<float, 16> kValues{0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
@@ -116,7 +117,8 @@ std::map<std::string, StoredTensor> StoredTensors(const WeightFiles& files, cons
   const auto has = [&](const std::string& name) { return files.entries().contains(name); };
   std::map<std::string, StoredTensor> tensors;
   for (const auto& [name, entry] : files.entries()) {
-    if (!wanted(name) || (fp8 && name.ends_with(kScales) && has(name.substr(0, name.size() - kScales.size())))) continue;
+    if (!wanted(name) || (fp8 && name.ends_with(kScales) && has(name.substr(0, name.size() - kScales.size()))))
+      continue;
     const std::string stem = name.substr(0, name.rfind('_'));
     if (quantization.method == "mxfp4" && (name.ends_with("_blocks") || name.ends_with("_scales")) &&
         has(stem + "_blocks") && has(stem + "_scales")) {

@@ -112,9 +112,10 @@ class Mapper {
     const Shape& shape = found->second.shape;
     const int64_t columns = shape.empty() ? 1 : shape.back();
     const int64_t planes = shape.size() == 3 ? shape[0] : 0;
-    AddBand(theirs,
-            {.rows = Count(shape) / columns / std::max<int64_t>(planes, 1), .planes = planes, .vector = shape.size() < 2},
-            {place.path, found->second.StartOf(place.index), columns, 0, columns});
+    AddBand(
+        theirs,
+        {.rows = Count(shape) / columns / std::max<int64_t>(planes, 1), .planes = planes, .vector = shape.size() < 2},
+        {place.path, found->second.StartOf(place.index), columns, 0, columns});
     linked_.insert(place.path);
   }
 

@@ -125,7 +125,8 @@ void RequireSameModel(const Config& wanted, const Config& read) {
   Strings lost;
   for (const std::string_view name : KeysOfGroup("Model")) {
     const std::string value = FindKey(name)->Get(wanted);
-    if (!Contains("decoder_block|eos_token_ids|mtp_num_layers|mtp_norm_main_hidden_state", name) && value != FindKey(name)->Get(read)) {
+    if (!Contains("decoder_block|eos_token_ids|mtp_num_layers|mtp_norm_main_hidden_state", name) &&
+        value != FindKey(name)->Get(read)) {
       lost.push_back(fmt::format("{}={}", name, value));
     }
   }
