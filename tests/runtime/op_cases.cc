@@ -143,6 +143,10 @@ void AddLosses(std::vector<OpCase>& cases) {
                      {Normal({3, length, 13}, 1), table},
                      {Ids({3, length}, 3, vocabulary), Ids({3, length}, 4, 3).As(kF32)},
                      [=](In t) { return CrossEntropy({t[0], t[1], options}, t[2], t[3] / length, z).total; }});
+    cases.push_back({"log_probabilities_" + name,
+                     {Normal({3, length, 13}, 1), table},
+                     {Ids({3, length}, 3, vocabulary), Ids({3, length}, 4, 2)},
+                     [=](In t) { return LogProbabilities({t[0], t[1], options}, t[2], t[3]); }});
   };
   add("plain", 5, 1031, {}, 0);
   add("blocks", 347, 37, {}, 0.01F);

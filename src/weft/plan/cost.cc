@@ -27,7 +27,7 @@ double ProductFlops(const Node& node, double attended) {
     return flops;
   }
   if (const auto* op = node.As<CrossEntropyOp>()) {
-    return (op->with_gradients ? 6 : 2) * Real(in[2].count()) * Real(in[1].count());
+    return op->FlopsPerEntry() * Real(in[2].count()) * Real(in[1].count());
   }
   const int products = Is<AttentionOp>(node) ? 2 : Is<GradientOp<AttentionOp>>(node) ? 5 : 0;
   if (products == 0) return 0;

@@ -8,22 +8,39 @@
 #include "weft/train/objective.h"
 
 namespace weft {
+namespace {
 
-Evaluator::Evaluator(const Config& config, Backend& backend)
-    : backend_(&backend), rows_(config.EvalRows()), length_(config.max_target_length) {
+enum Result : uint8_t { kCount, kTokens, kLoss, kMetrics };
+
+// A student is measured against the text alone.
+Config WithoutTeacher(Config config) {
+  config.use_distillation = false;
+  return config;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(const Config& training, Backend& backend) : backend_(&backend) {
+  const Config config = WithoutTeacher(training);
   const Strategy strategy = Strategy(config).WithReplicasJoined();
   mesh_ = strategy.mesh;
-  Function function{BatchParameters(rows_, length_), {}};
-  const Sharding read = RowSharding(config, strategy, function.parameters[0].type());
-  row_axes_ = read.dims[0].axes;
+  batch_ = BatchParameters(config, config.EvalRows());
+  Function function{batch_, {}};
   Pins pins;
-  for (const Tensor& column : function.parameters) pins[column] = read;
+  for (const Tensor& column : batch_) pins[column] = RowSharding(config, strategy, column.type());
+  row_axes_ = pins[batch_[0]].dims[0].axes;
 
   Variables variables;
-  const Objective objective = TraceLoss(config, variables, function.parameters);
-  function.results = {objective.loss, objective.z_loss, objective.scored_tokens};
+  const Objective objective = TraceLoss(config, variables, batch_);
+  function.results = {objective.count, objective.scored_tokens, objective.loss};
+  for (const auto& [name, metric] : objective.metrics) {
+    metric_names_.push_back(name.starts_with("learning/") ? "eval/avg_" + name.substr(9) : "eval/" + name);
+    function.results.push_back(metric);
+  }
   CompileOptions options{.name = "eval_step"};
-  for (const Weight& weight : variables.weights) {
+  Weights weights = variables.weights;
+  weights.insert(weights.end(), objective.fixed.reference.begin(), objective.fixed.reference.end());
+  for (const Weight& weight : weights) {
     if (config.parameter_memory_host_offload) options.on_host.push_back(static_cast<int>(function.parameters.size()));
     pins[function.parameters.emplace_back(weight.parameter)] = WeightSharding(strategy, weight);
   }
@@ -32,25 +49,24 @@ Evaluator::Evaluator(const Config& config, Backend& backend)
 
 Metrics Evaluator::Run(const std::vector<Buffer>& weights, BatchSource& source,
                        const std::function<bool(int64_t)>& go_on) const {
-  Feed feed(*backend_, mesh_, row_axes_, rows_, length_);
+  Feed feed(*backend_, mesh_, row_axes_, batch_);
   std::vector<Buffer> arguments = feed.buffers();
   arguments.insert(arguments.end(), weights.begin(), weights.end());
-  const std::vector results{backend_->Zeros({kF32}), backend_->Zeros({kF32}), backend_->Zeros({kF32})};
-  double loss = 0;
-  double z_loss = 0;
-  double tokens = 0;
+  std::vector<Buffer> results(kMetrics + metric_names_.size());
+  for (Buffer& result : results) result = backend_->Zeros({kF32});
+  std::vector<double> sums(results.size());
   for (int64_t done = 0; go_on(done) && source.Next(feed.batch()); ++done) {
     feed.Send();
     executable_->Run(arguments, results);
-    loss += results[0]->Read().At(0) * results[2]->Read().At(0);
-    z_loss += results[1]->Read().At(0) * results[2]->Read().At(0);
-    tokens += results[2]->Read().At(0);
+    const double count = results[kCount]->Read().At(0);
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += results[i]->Read().At(0) * (i < kLoss ? 1 : count);
   }
-  return {{"eval/avg_loss", loss / tokens},
-          {"eval/avg_perplexity", std::exp(loss / tokens)},
-          {"eval/avg_z_loss", z_loss / tokens},
-          {"eval/total_loss", loss},
-          {"eval/total_weights", tokens}};
+  Metrics metrics{{"eval/avg_loss", sums[kLoss] / sums[kCount]},
+                  {"eval/total_loss", sums[kLoss]},
+                  {"eval/total_weights", sums[kTokens]}};
+  for (size_t i = 0; i < metric_names_.size(); ++i) metrics[metric_names_[i]] = sums[kMetrics + i] / sums[kCount];
+  if (const auto text = metrics.extract("eval/avg_lm_loss")) metrics["eval/avg_perplexity"] = std::exp(text.mapped());
+  return metrics;
 }
 
 }  // namespace weft

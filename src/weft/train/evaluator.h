@@ -18,12 +18,14 @@ class Evaluator {
 
   const Executable& executable() const { return *executable_; }
 
-  // The summed loss over the summed tokens, of batches from `source` for as long as `go_on(batches done)` holds.
+  // The means over batches from `source`, for as long as `go_on(batches done)` holds. `weights` are the model's, and
+  // then any reference's.
   Metrics Run(const std::vector<Buffer>& weights, BatchSource& source, const std::function<bool(int64_t)>& go_on) const;
 
  private:
   Backend* backend_;
-  int64_t rows_, length_;
+  Tensors batch_;
+  Strings metric_names_;
   Mesh mesh_;
   MeshAxes row_axes_;
   std::unique_ptr<Executable> executable_;

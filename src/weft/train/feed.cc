@@ -11,19 +11,29 @@ Sharding RowSharding(const Config& config, const Strategy& strategy, const Type&
   MeshAxes axes = strategy.Demand({kI32, {strategy.mesh.devices(), 1}, column.axes}, "a batch").dims[0].axes;
   std::erase_if(axes, [&](const std::string& axis) { return axis != kDilocoAxis && !Has(config.data_sharding, axis); });
   while (column.shape[0] % strategy.mesh.Size(axes) != 0) axes.pop_back();
-  return {{{axes}, {}}};
+  Sharding sharding = Sharding::Replicated(column.rank());
+  sharding.dims[0].axes = axes;
+  return sharding;
 }
 
-Feed::Feed(Backend& backend, const Mesh& mesh, const MeshAxes& rows, int64_t total_rows, int64_t length) {
+Feed::Feed(Backend& backend, const Mesh& mesh, const MeshAxes& rows, const Tensors& whole) {
+  const int64_t total_rows = whole[0].size(0);
   const Group group = mesh.GroupOf(rows);
   const int64_t each = total_rows / group.size();
   std::set<int64_t> needed;
   for (const int device : backend.devices().local) {
     for (int64_t row = 0; row < each; ++row) needed.insert(group.IndexOf(device) * each + row);
   }
-  batch_ = MakeBatch({needed.begin(), needed.end()}, total_rows, length);
+  batch_ = MakeBatch({needed.begin(), needed.end()}, total_rows, whole[0].size(1));
+  const auto with_rows = [](Shape shape, int64_t count) {
+    shape[0] = count;
+    return shape;
+  };
+  for (const Tensor& extra : std::span(whole).subspan(ArraysOf(batch_).size())) {
+    batch_.extras.emplace_back(extra.dtype(), with_rows(extra.shape(), std::ssize(needed)));
+  }
   for (const Array& column : ArraysOf(batch_)) {
-    buffers_.push_back(backend.Zeros({kI32, {each, length}}));
+    buffers_.push_back(backend.Zeros({column.dtype(), with_rows(column.shape(), each)}));
     std::vector<Array>& parts = parts_.emplace_back();
     for (const int device : backend.devices().local) {
       const auto first = std::ranges::lower_bound(batch_.rows, group.IndexOf(device) * each) - batch_.rows.begin();

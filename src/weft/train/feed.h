@@ -12,8 +12,8 @@ Sharding RowSharding(const Config& config, const Strategy& strategy, const Type&
 // The rows of a batch that this process's devices need, and their way to those devices.
 class Feed {
  public:
-  // `rows` are the mesh axes that cut the whole batch.
-  Feed(Backend& backend, const Mesh& mesh, const MeshAxes& rows, int64_t total_rows, int64_t length);
+  // `rows` are the mesh axes that cut the whole batch, whose columns have the types of `whole`.
+  Feed(Backend& backend, const Mesh& mesh, const MeshAxes& rows, const Tensors& whole);
 
   Batch& batch() { return batch_; }
   const std::vector<Buffer>& buffers() const { return buffers_; }  // In the order of ArraysOf.

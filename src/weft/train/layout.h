@@ -9,7 +9,8 @@ namespace weft {
 
 struct StateArray {
   // Under DiLoCo each replica has its own. They are stored one after another along axis 0.
-  enum class Role : uint8_t { kWeight, kOptimizer, kOfEachReplica };
+  // A checkpoint keeps a reference model with the optimizer's state, and no teacher.
+  enum class Role : uint8_t { kWeight, kOptimizer, kOfEachReplica, kReference, kTeacher };
 
   // What the devices of this process hold of it, given a shard for each.
   Pieces Gather(const Mesh& mesh, const Devices& devices, const std::vector<Array>& shards) const;

@@ -9,6 +9,21 @@
 #include "weft/sharding/mesh_config.h"
 
 namespace weft {
+namespace {
+
+// What a method or a model adds to MaxText's line: the metrics under `prefix` that lie in a group of their own.
+std::string Further(const Metrics& metrics, std::string_view prefix, std::string_view sign) {
+  std::string text;
+  for (const auto& [full, value] : metrics) {
+    const std::string_view name = std::string_view(full).substr(prefix.size());
+    const std::string_view group = name.substr(0, name.find('/'));
+    if (group == name || group == "learning" || group == "perf" || group == "optim") continue;
+    text += fmt::format(", {}{}{:.3f}", name, sign, value);
+  }
+  return text;
+}
+
+}  // namespace
 
 void LogPlan(const Config& config, const TrainStep& step, const Backend& backend) {
   if (config.log_config) {
@@ -35,15 +50,17 @@ void LogPlan(const Config& config, const TrainStep& step, const Backend& backend
 
 void LogStep(int64_t step, const Metrics& m) {
   Log("completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, total_weights: {:.0f}, "
-      "loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}",
+      "loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}",
       step, m.at("perf/step_time_seconds"), m.at("perf/per_device_tflops_per_sec"),
       m.at("perf/per_device_tokens_per_sec"), m.at("learning/total_weights"), m.at("learning/loss"),
-      m.at("learning/lm_loss"), m.at("learning/perplexity"));
+      m.at("learning/lm_loss"), m.at("learning/perplexity"), Further(m, "", ": "));
 }
 
 void LogEvaluation(int64_t step, const Metrics& m) {
-  Log("Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={:.0f}, avg_z_loss={:.3f}",
-      step, m.at("eval/avg_loss"), m.at("eval/avg_perplexity"), m.at("eval/total_weights"), m.at("eval/avg_z_loss"));
+  const std::string z_loss =
+      m.contains("eval/avg_z_loss") ? fmt::format(", avg_z_loss={:.3f}", m.at("eval/avg_z_loss")) : "";
+  Log("Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={:.0f}{}{}", step,
+      m.at("eval/avg_loss"), m.at("eval/avg_perplexity"), m.at("eval/total_weights"), z_loss, Further(m, "eval/", "="));
 }
 
 void LogProfile(std::vector<OpTime> times, int64_t steps) {

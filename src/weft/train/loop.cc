@@ -154,7 +154,7 @@ class Loop {
   void Evaluate() {
     inputs_.eval->Seek(eval_start_);
     bool whole = true;
-    const Metrics metrics = evaluator_->Run(step_.weight_buffers(), *inputs_.eval, [&](int64_t batches) {
+    const Metrics metrics = evaluator_->Run(step_.weight_and_reference_buffers(), *inputs_.eval, [&](int64_t batches) {
       Begin(Phase::kEvaluation, "evaluating after", next_ - 1);
       ShowStatus(fmt::format("Evaluating: batch {}", batches + 1));
       whole = !Interrupted();

@@ -4,16 +4,24 @@
 #include "weft/data/batch.h"
 #include "weft/nn/scope.h"
 
-// Next-token prediction.
+// The config's method of training, traced over a whole batch.
 namespace weft {
 
 // Parameters for the arrays of a Batch, in the order of ArraysOf.
-Tensors BatchParameters(int64_t rows, int64_t length);
+Tensors BatchParameters(const Config& config, int64_t rows);
 std::vector<Array> ArraysOf(const Batch& batch);
 
+// Models that a loss reads and no step changes. Each has no weights if the loss does without it.
+struct FixedModels {
+  Weights reference, teacher;
+};
+
 struct Objective {
-  Tensor loss, z_loss;  // Means over the scored tokens. The first includes the second.
+  Tensor loss;
+  Tensor count;  // Of what the loss is a mean over.
   Tensor scored_tokens;
+  std::map<std::string, Tensor> metrics;
+  FixedModels fixed;
   Tensors gradients;                    // For each of the variables' weights. A frozen one has none.
   std::map<std::string, State> states;  // What else a step changes, which no optimizer touches.
 };

@@ -15,6 +15,8 @@ namespace {
 
 using Role = StateArray::Role;
 
+bool IsFixed(const StateArray& array) { return array.role == Role::kReference || array.role == Role::kTeacher; }
+
 Memory HostIf(bool offloaded) { return offloaded ? Memory::kHost : Memory::kDevice; }
 
 // For a function whose first parameters and results are these arrays, which each run replaces.
@@ -35,12 +37,12 @@ int64_t ShardBytes(const Mesh& mesh, std::span<const StateArray> arrays) {
 
 std::map<std::string, Tensor> MetricsOf(const Objective& objective, const Update& update) {
   std::map<std::string, Tensor> metrics{{"learning/loss", objective.loss},
-                                        {"learning/lm_loss", objective.loss},
-                                        {"learning/z_loss", objective.z_loss},
                                         {"learning/total_weights", objective.scored_tokens},
                                         {"learning/raw_grad_norm", update.raw_gradient_norm},
                                         {"learning/grad_norm", update.gradient_norm},
                                         {"learning/param_norm", update.weight_norm}};
+  metrics.insert(objective.metrics.begin(), objective.metrics.end());
+  metrics.emplace("learning/lm_loss", objective.loss);
   if (update.skipped) metrics["optim/step_skipped"] = update.skipped;
   return metrics;
 }
@@ -67,7 +69,7 @@ TrainStep::TrainStep(const Config& config, Backend& backend)
     : backend_(&backend),
       schedule_(ScheduleOf(config)),
       sync_period_(config.diloco_sync_period),
-      batch_shape_{config.StepRows(), config.max_target_length} {
+      whole_batch_(BatchParameters(config, config.StepRows())) {
   const Strategy strategy(config);
   mesh_ = strategy.mesh;
   const Group replicas = mesh_.GroupOf({kDilocoAxis});
@@ -76,7 +78,7 @@ TrainStep::TrainStep(const Config& config, Backend& backend)
       "per_device_batch_size={} on {} devices makes {} rows, which must be a positive multiple of {}",
       config.per_device_batch_size, mesh_.devices(), config.BatchRows(), replicas.size());
   const int64_t rows = config.StepRows() / replicas.size();
-  const Tensors batch = BatchParameters(rows, config.max_target_length);
+  const Tensors batch = BatchParameters(config, rows);
   const Tensor rate = Parameter({kF32});
   const Tensor count = Parameter({kF32});
   Variables variables;
@@ -117,11 +119,21 @@ TrainStep::TrainStep(const Config& config, Backend& backend)
     replace(state.parameter, state.next,
             {name, Role::kOptimizer, type, Sharding::Replicated(type.rank()), Memory::kDevice});
   }
+  const auto hold = [&](const Weights& weights, const std::string& prefix, Role role) {
+    for (const Weight& weight : weights) {
+      replace(weight.parameter, weight.parameter,
+              {prefix + weight.name, role, weight.parameter.type(), WeightSharding(strategy, weight),
+               HostIf(config.parameter_memory_host_offload)});
+    }
+  };
+  hold(objective.fixed.reference, "reference/", Role::kReference);
+  hold(objective.fixed.teacher, "", Role::kTeacher);
 
-  const Sharding read = RowSharding(config, strategy, batch[0].type());
-  for (const Tensor& column : batch) pins[whole.parameters.emplace_back(column)] = read;
+  for (const Tensor& column : batch) {
+    pins[whole.parameters.emplace_back(column)] = RowSharding(config, strategy, column.type());
+  }
   whole.parameters.insert(whole.parameters.end(), {rate, count});
-  row_axes_ = read.dims[0].axes;
+  row_axes_ = pins[batch[0]].dims[0].axes;
   row_axes_.insert(row_axes_.begin(), kDilocoAxis);
   for (const auto& [name, tensor] : MetricsOf(objective, update)) {
     metric_names_.push_back(name);
@@ -159,6 +171,7 @@ void TrainStep::CompileOuterStep(const Config& config, const Strategy& strategy)
   outer_step_ = backend_->Compile(Partition(strategy, whole, pins), Replacing(arrays, "outer_step"));
 
   for (StateArray& array : arrays_) {
+    if (IsFixed(array)) continue;
     array.name.insert(0, "replicas/");
     array.role = Role::kOfEachReplica;
   }
@@ -166,7 +179,11 @@ void TrainStep::CompileOuterStep(const Config& config, const Strategy& strategy)
   arrays_.insert(arrays_.end(), arrays.begin() + std::ssize(weights_), arrays.end());
 }
 
-int64_t TrainStep::weight_bytes() const { return ShardBytes(mesh_, std::span(arrays_).first(weights_.size())); }
+int64_t TrainStep::weight_bytes() const {
+  std::vector<StateArray> weights(arrays_.begin(), arrays_.begin() + std::ssize(weights_));
+  std::ranges::copy_if(arrays_, std::back_inserter(weights), IsFixed);
+  return ShardBytes(mesh_, weights);
+}
 
 int64_t TrainStep::state_bytes() const { return ShardBytes(mesh_, arrays_); }
 
@@ -174,24 +191,36 @@ int64_t TrainStep::working_bytes() const {
   return std::max(executable_->working_bytes(), outer_step_ ? outer_step_->working_bytes() : 0);
 }
 
-void TrainStep::Start(const std::function<void(const NamedPieces&)>& fill) {
-  Allocate([&](const TrainState& state) { fill(state.weights); }, true);
+void TrainStep::Start(const FillWeights& fill, const FillWeights& fill_teacher) {
+  Allocate([&](const TrainState& state) { fill(state.weights); }, fill_teacher, true);
 }
 
-void TrainStep::Restore(const std::function<void(const TrainState&)>& fill) { Allocate(fill, false); }
+void TrainStep::Restore(const std::function<void(const TrainState&)>& fill, const FillWeights& fill_teacher) {
+  Allocate(fill, fill_teacher, false);
+}
 
-void TrainStep::Allocate(const std::function<void(const TrainState&)>& fill, bool fresh) {
+void TrainStep::Allocate(const std::function<void(const TrainState&)>& fill, const FillWeights& fill_teacher,
+                         bool fresh) {
   std::vector<std::vector<Array>> shards;
   for (const StateArray& array : arrays_) {
     const Type type = ShardType(mesh_, array.type, array.sharding);
     for (Array& shard : shards.emplace_back(backend_->devices().local.size())) shard = Array(type.dtype, type.shape);
   }
+  NamedPieces teacher;
+  for (size_t i = 0; i < arrays_.size(); ++i) {
+    const StateArray& array = arrays_[i];
+    if (array.role == Role::kTeacher) teacher[array.name] = array.Gather(mesh_, backend_->devices(), shards[i]);
+  }
+  if (!teacher.empty()) fill_teacher(teacher);
   fill(Describe(shards));
-  if (outer_step_ && fresh) {  // Every replica starts from the outer weights.
-    for (size_t i = 0; i < weights_.size(); ++i) {
-      std::ranges::transform(shards[first_weight_ + i], shards[i].begin(),
-                             [](const Array& a) { return a.As(a.dtype()); });
-    }
+
+  const auto copy_weight = [&](size_t weight, size_t to) {
+    std::ranges::transform(shards[first_weight_ + weight], shards[to].begin(),
+                           [](const Array& a) { return a.As(a.dtype()); });
+  };
+  for (size_t i = 0, next = 0; fresh && i < arrays_.size(); ++i) {
+    if (outer_step_ && i < weights_.size()) copy_weight(i, i);  // Every replica starts from the outer weights.
+    if (arrays_[i].role == Role::kReference) copy_weight(next++, i);
   }
   state_.clear();
   for (size_t i = 0; i < arrays_.size(); ++i) state_.push_back(backend_->Put(std::move(shards[i]), arrays_[i].memory));
@@ -200,7 +229,7 @@ void TrainStep::Allocate(const std::function<void(const TrainState&)>& fill, boo
   arguments_ = results_;
   results_.resize(function_.results.size());
   for (Buffer& metric : std::span(results_).last(metric_names_.size())) metric = backend_->Zeros({kF32});
-  feed_.emplace(*backend_, mesh_, row_axes_, batch_shape_[0], batch_shape_[1]);
+  feed_.emplace(*backend_, mesh_, row_axes_, whole_batch_);
   arguments_.insert(arguments_.end(), feed_->buffers().begin(), feed_->buffers().end());
   arguments_.insert(arguments_.end(), {backend_->Zeros({kF32}), backend_->Zeros({kF32})});
   if (!outer_step_) return;
@@ -213,6 +242,7 @@ TrainState TrainStep::Describe(const std::vector<std::vector<Array>>& shards) co
   TrainState state;
   for (size_t i = 0; i < arrays_.size(); ++i) {
     const StateArray& array = arrays_[i];
+    if (array.role == Role::kTeacher) continue;
     (array.role == Role::kWeight ? state.weights : state.optimizer)[array.name] =
         array.Gather(mesh_, backend_->devices(), shards[i]);
   }
@@ -222,6 +252,7 @@ TrainState TrainStep::Describe(const std::vector<std::vector<Array>>& shards) co
 TrainState TrainStep::state() const {
   std::vector<std::vector<Array>> shards(state_.size());
   for (size_t i = 0; i < state_.size(); ++i) {
+    if (arrays_[i].role == Role::kTeacher) continue;
     for (int local = 0; local < std::ssize(backend_->devices().local); ++local)
       shards[i].push_back(state_[i]->Read(local));
   }
@@ -231,6 +262,14 @@ TrainState TrainStep::state() const {
 std::vector<Buffer> TrainStep::weight_buffers() const {
   const auto own = std::span(state_).subspan(first_weight_, weights_.size());
   return {own.begin(), own.end()};
+}
+
+std::vector<Buffer> TrainStep::weight_and_reference_buffers() const {
+  std::vector<Buffer> buffers = weight_buffers();
+  for (size_t i = 0; i < arrays_.size(); ++i) {
+    if (arrays_[i].role == Role::kReference) buffers.push_back(state_[i]);
+  }
+  return buffers;
 }
 
 void TrainStep::Run(int64_t step) {

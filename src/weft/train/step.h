@@ -18,7 +18,7 @@ namespace weft {
 // What this process holds of all that training changes.
 struct TrainState {
   NamedPieces weights;
-  NamedPieces optimizer;
+  NamedPieces optimizer;  // With any reference model.
 };
 
 Schedule ScheduleOf(const Config& config);
@@ -34,19 +34,22 @@ class TrainStep {
   const Executable& executable() const { return *executable_; }
 
   // On one device.
-  int64_t weight_bytes() const;
+  int64_t weight_bytes() const;   // With any reference and teacher.
   int64_t state_bytes() const;    // The weights and the optimizer's.
   int64_t working_bytes() const;  // The most that a run needs besides.
 
-  // Each makes the state from zeros that `fill` writes over, and the batch that Run reads.
-  void Start(const std::function<void(const NamedPieces& weights)>& fill);
-  void Restore(const std::function<void(const TrainState& state)>& fill);
+  // Each makes the state from zeros that `fill` writes over, and the batch that Run reads. A reference model starts as
+  // a copy of the weights. `fill_teacher` comes first, and only if the step has a teacher.
+  using FillWeights = std::function<void(const NamedPieces& weights)>;
+  void Start(const FillWeights& fill, const FillWeights& fill_teacher = {});
+  void Restore(const std::function<void(const TrainState& state)>& fill, const FillWeights& fill_teacher = {});
 
   // On the CPU it is the state itself, and elsewhere a copy.
   TrainState state() const;
 
   // The weights on the devices, in the order of weights().
   std::vector<Buffer> weight_buffers() const;
+  std::vector<Buffer> weight_and_reference_buffers() const;
 
   Batch& batch() { return feed_->batch(); }
 
@@ -59,7 +62,7 @@ class TrainStep {
 
  private:
   void CompileOuterStep(const Config& config, const Strategy& strategy);
-  void Allocate(const std::function<void(const TrainState& state)>& fill, bool fresh);
+  void Allocate(const std::function<void(const TrainState& state)>& fill, const FillWeights& fill_teacher, bool fresh);
   TrainState Describe(const std::vector<std::vector<Array>>& shards) const;
 
   Backend* backend_;
@@ -70,13 +73,14 @@ class TrainStep {
   std::vector<std::string> metric_names_;
   Function function_;
 
-  // The weights that a step updates and their slots; under DiLoCo, then the outer weights and their momenta.
+  // The weights that a step updates, their slots and any fixed models; under DiLoCo, then the outer weights and their
+  // momenta.
   std::vector<StateArray> arrays_;
   std::vector<Buffer> state_;
   size_t first_weight_ = 0;  // Where the model's own weights start.
 
   MeshAxes row_axes_;
-  Shape batch_shape_;
+  Tensors whole_batch_;  // Over all replicas.
   std::optional<Feed> feed_;
   Array scalar_{kF32, {}};
 

@@ -30,6 +30,10 @@ struct CrossEntropyOp final : Op {
   Types Infer(const Tensors& inputs) const override;
   Tensors Define(const Tensors& inputs) const override;
   Linearized Linearize(const Tensors& inputs, const std::vector<bool>& active) const override;
+
+  // For each token and each entry of the table.
+  double FlopsPerEntry() const { return !with_gradients ? 2 : frozen_table ? 4 : 6; }
+
   LogitOptions options;
   float z_loss;
   bool with_gradients;

@@ -52,14 +52,16 @@ Tensors CrossEntropyByTiles(const CrossEntropyOp& op, const Tensors& inputs, con
     slope = Cast(slope * (scale * scan.Slice(stacks[2])), hidden.dtype());
     results.push_back(Einsum(tied ? "btv,ve->bte" : "btv,ev->bte", slope, table));
     const Tensor term = tied ? Einsum("btv,bte->ve", slope, hidden) : Einsum("bte,btv->ev", hidden, slope);
-    carries.push_back(scan.Carry(zeros) + Cast(term, kF32));
+    if (!op.frozen_table) carries.push_back(scan.Carry(zeros) + Cast(term, kF32));
   }
   const Tensors scanned = scan.Finish(carries, results);
 
-  const Tensor cross_entropy = FromTiles(scanned[carries.size()], inputs[2].shape());
-  const Tensor z = FromTiles(scanned[carries.size() + 1], inputs[2].shape());
+  const Tensor idle = Equal(inputs[3], 0);
+  const Tensor cross_entropy = Select(idle, 0, FromTiles(scanned[carries.size()], inputs[2].shape()));
+  const Tensor z = Select(idle, 0, FromTiles(scanned[carries.size() + 1], inputs[2].shape()));
   Tensors outputs{SumAll(inputs[3] * (cross_entropy + z)), cross_entropy, z};
-  if (op.with_gradients) outputs.insert(outputs.end(), {FromTiles(scanned.back(), inputs[0].shape()), scanned[0]});
+  if (op.with_gradients) outputs.push_back(FromTiles(scanned.back(), inputs[0].shape()));
+  if (!carries.empty()) outputs.push_back(scanned[0]);
   return outputs;
 }
 

@@ -6,6 +6,8 @@
 // A way to train is a loss on rows of tokens. The step around it accumulates, differentiates, shards and evaluates it.
 namespace weft {
 
+struct Pass;
+
 // The columns of a Batch, or of one part of it under gradient accumulation.
 struct Rows {
   Tensor inputs, targets, positions, segments, scored;
@@ -34,6 +36,7 @@ struct Forward {
 class Models {
  public:
   virtual ~Models() = default;
+  virtual Pass& pass() = 0;  // What each will see of the rows, which a method may narrow first.
   virtual Forward Policy(bool with_features = false) = 0;
   virtual Forward Reference() = 0;  // The policy as it was when the run began.
   virtual Forward Teacher(bool with_features) = 0;
