@@ -52,7 +52,7 @@ weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway
 weft_library(serve PUBLIC weft_inference weft_chat PRIVATE httplib::httplib OpenSSL::Crypto
              nlohmann_json::nlohmann_json)
 weft_library(eval PUBLIC weft_pretrained weft_hardware weft_data weft_report PRIVATE nlohmann_json::nlohmann_json)
-weft_library(train PUBLIC weft_inference weft_optim weft_data weft_report)
+weft_library(train PUBLIC weft_inference weft_optim weft_data weft_report PRIVATE PkgConfig::xxhash)
 weft_library(plan PUBLIC weft_train PRIVATE nlohmann_json::nlohmann_json)
 weft_library(check PUBLIC weft_train)
 weft_fuzzers(weft_serve weft_data weft_eval)

@@ -24,6 +24,7 @@ std::set<std::string_view> KeysThatMayChange() {
                                   "max_bad_records",
                                   "text_encoding",
                                   "tokenizer_path",
+                                  "teacher",
                                   "eval_files",
                                   "eval_interval",
                                   "eval_start_step",

@@ -42,6 +42,15 @@ Feed::Feed(Backend& backend, const Mesh& mesh, const MeshAxes& rows, const Tenso
   }
 }
 
+void Feed::Fetch() const {
+  for (size_t column = parts_.size() - batch_.extras.size(); column < parts_.size(); ++column) {
+    for (int local = 0; local < std::ssize(parts_[column]); ++local) {
+      const Array& part = parts_[column][local];
+      std::copy_n(buffers_[column]->Read(local).data(), part.bytes(), part.data());
+    }
+  }
+}
+
 void Feed::Send() const {
   for (size_t column = 0; column < parts_.size(); ++column) {
     for (int local = 0; local < std::ssize(parts_[column]); ++local) {

@@ -21,6 +21,9 @@ class Feed {
   // Copies the batch to the devices.
   void Send() const;
 
+  // Copies its extras back from them.
+  void Fetch() const;
+
  private:
   Batch batch_;
   std::vector<Buffer> buffers_;

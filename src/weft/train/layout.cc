@@ -24,6 +24,12 @@ std::string Quoted(const MeshAxes& axes) {
 
 }  // namespace
 
+std::vector<Array> StateArray::Zeros(const Mesh& mesh, const Devices& devices) const {
+  std::vector<Array> shards(devices.local.size());
+  for (Array& shard : shards) shard = Array(type.dtype, ShardType(mesh, type, sharding).shape);
+  return shards;
+}
+
 Pieces StateArray::Gather(const Mesh& mesh, const Devices& devices, const std::vector<Array>& shards) const {
   const Group replicas = role == Role::kOfEachReplica ? mesh.GroupOf({kDilocoAxis}) : Group();
   Pieces pieces{type.dtype, type.shape};

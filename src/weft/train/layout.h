@@ -12,6 +12,9 @@ struct StateArray {
   // A checkpoint keeps a reference model with the optimizer's state, and no teacher.
   enum class Role : uint8_t { kWeight, kOptimizer, kOfEachReplica, kReference, kTeacher };
 
+  // A shard of zeros for each device of this process.
+  std::vector<Array> Zeros(const Mesh& mesh, const Devices& devices) const;
+
   // What the devices of this process hold of it, given a shard for each.
   Pieces Gather(const Mesh& mesh, const Devices& devices, const std::vector<Array>& shards) const;
 

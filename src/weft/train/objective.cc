@@ -37,8 +37,7 @@ class Tracer {
   // The loss, then the metrics.
   Tensors Losses(const Tensors& part, QuantizedStep* step) {
     const auto extras_end = part.begin() + kExtras + std::ssize(method_.extras);
-    const Rows rows{part[kInputs],   part[kTargets], part[kPositions],
-                    part[kSegments], part[kScored],  {part.begin() + kExtras, extras_end}};
+    const Rows rows = RowsOf({part.begin(), extras_end});
     StepModels models(config_, variables_, objective_.fixed, rows, step,
                       extras_end == part.end() ? Tensor() : *extras_end);
     Terms terms = method_.terms(config_, models, rows, totals_, step != nullptr ? step->number : Tensor());
@@ -113,6 +112,11 @@ std::vector<Array> ArraysOf(const Batch& batch) {
   std::vector<Array> arrays{batch.inputs, batch.targets, batch.positions, batch.segments, batch.scored};
   arrays.insert(arrays.end(), batch.extras.begin(), batch.extras.end());
   return arrays;
+}
+
+Rows RowsOf(const Tensors& columns) {
+  return {columns[kInputs],   columns[kTargets], columns[kPositions],
+          columns[kSegments], columns[kScored],  {columns.begin() + kExtras, columns.end()}};
 }
 
 Objective TraceLoss(const Config& config, Variables& variables, const Tensors& batch) {

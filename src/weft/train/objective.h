@@ -3,6 +3,7 @@
 #include "weft/config/config.h"
 #include "weft/data/batch.h"
 #include "weft/nn/scope.h"
+#include "weft/train/methods/method.h"
 
 // The config's method of training, traced over a whole batch.
 namespace weft {
@@ -10,6 +11,7 @@ namespace weft {
 // Parameters for the arrays of a Batch, in the order of ArraysOf.
 Tensors BatchParameters(const Config& config, int64_t rows);
 std::vector<Array> ArraysOf(const Batch& batch);
+Rows RowsOf(const Tensors& columns);
 
 // Models that a loss reads and no step changes. Each has no weights if the loss does without it.
 struct FixedModels {

@@ -12,25 +12,6 @@
 namespace weft {
 namespace {
 
-// For each weight, whether its name holds a match of one of the key's patterns.
-std::vector<bool> Matching(std::string_view key, const Strings& patterns, const Weights& weights) {
-  Strings names;
-  for (const Weight& weight : weights) names.push_back(weight.name);
-  std::vector<bool> matching(names.size());
-  for (const std::string& pattern : patterns) {
-    try {
-      const std::vector<bool> matches = MatchNames(pattern, names, Extent::kAnywhere);
-      for (size_t i = 0; i < names.size(); ++i) matching[i] = matching[i] || matches[i];
-    } catch (const Error& error) {
-      Fail<UsageError>("{}: {}", key, error.what());
-    }
-  }
-  Require<UsageError>(patterns.empty() || std::ranges::count(matching, true) > 0,
-                      "{} matches no weight. Their names are like {}; debug_sharding=true lists them", key,
-                      weights[weights.size() / 2].name);
-  return matching;
-}
-
 bool VariesByGroup(std::string_view key) {
   return key == "opt_type" || key == "learning_rate" || key == "mu_dtype" || key.starts_with("adam_") ||
          key.starts_with("muon_");
@@ -96,6 +77,24 @@ Recipe RecipeOf(const Config& c, const Weight& weight, bool decays) {
 }
 
 }  // namespace
+
+std::vector<bool> Matching(std::string_view key, const Strings& patterns, const Weights& weights, Extent extent) {
+  Strings names;
+  for (const Weight& weight : weights) names.push_back(weight.name);
+  std::vector<bool> matching(names.size());
+  for (const std::string& pattern : patterns) {
+    try {
+      const std::vector<bool> matches = MatchNames(pattern, names, extent);
+      for (size_t i = 0; i < names.size(); ++i) matching[i] = matching[i] || matches[i];
+    } catch (const Error& error) {
+      Fail<UsageError>("{}: {}", key, error.what());
+    }
+  }
+  Require<UsageError>(patterns.empty() || std::ranges::count(matching, true) > 0,
+                      "{} matches no weight. Their names are like {}; debug_sharding=true lists them", key,
+                      weights[weights.size() / 2].name);
+  return matching;
+}
 
 std::vector<bool> Trainable(const Config& config, const Weights& weights) {
   if (config.trainable_parameters_mask.empty()) return std::vector(weights.size(), true);

@@ -9,6 +9,7 @@
 #include "weft/train/loop.h"
 #include "weft/train/same_config.h"
 #include "weft/train/saver.h"
+#include "weft/train/stored_logits.h"
 
 namespace weft {
 namespace {
@@ -37,10 +38,14 @@ int Train(Config config) {
     if (start == nullptr) start = (loaded = OpenEverywhere(config)).get();
     AdoptModel(config, start->config());
   }
+  std::optional<Teacher> teacher;
+  if (config.use_distillation) teacher.emplace(config).RequireSameWords(config, start);
 
   const auto backend = OpenBackend(config);
   if (folder.resumed() != nullptr) folder.Continue(config);
-  Inputs inputs = OpenInputs(config, folder, start, *backend);
+  Inputs inputs = OpenInputs(config, folder, start == nullptr && teacher ? &teacher->model() : start, *backend);
+  if (teacher) inputs.fingerprints["the teacher"] = teacher->Fingerprint();
+  folder.RequireSameInputs(inputs.fingerprints);
   if (folder.first_step() >= config.TotalSteps() && !folder.HasWorkLeft()) {
     Log("{} has already finished {} steps. Raise steps to go on, or name a new run with run_name=NAME",
         (folder.durable_step() < 0 && start != nullptr ? start->Describe() : folder.path().string()),
@@ -52,19 +57,26 @@ int Train(Config config) {
   LogPlan(config, step, *backend);
   FitSnapshot(config, step, *backend);
 
-  if (loaded) {
-    step.Start([&](const NamedPieces& weights) { loaded->LoadPieces(config, weights); });
-    Log("Loaded the weights of {}", loaded->Describe());
-  } else if (start != nullptr) {
-    step.Restore([&](const TrainState& state) { folder.Restore(state); });
+  if (teacher && !config.offline_data_dir.empty()) {
+    const int64_t rows = config.TotalSteps() * folder.StepRows(config);
+    inputs.train = WithStoredLogits(config, *teacher, std::move(inputs.train), rows, *backend);
+  }
+  const auto load_teacher = [&](const NamedPieces& weights) { teacher->Load(weights); };
+  if (loaded || start == nullptr) {
+    const auto fill = [&](const NamedPieces& weights) {
+      loaded ? loaded->LoadPieces(config, weights)
+             : InitializeWeights(step.weights(), config.init_weights_seed, weights);
+      if (loaded) Log("Loaded the weights of {}", loaded->Describe());
+      if (teacher) teacher->Initialize(config, weights);
+    };
+    step.Start(fill, load_teacher);
+  } else {
+    step.Restore([&](const TrainState& state) { folder.Restore(state); }, load_teacher);
     Log("Resuming from {}", start->Describe());
     if (const int64_t before = start->config().ScheduleSteps(); before != config.ScheduleSteps()) {
       Log("note: the learning-rate schedule had {} steps and now has {}, so the rate jumps", before,
           config.ScheduleSteps());
     }
-  } else {
-    step.Start(
-        [&](const NamedPieces& weights) { InitializeWeights(step.weights(), config.init_weights_seed, weights); });
   }
 
   folder.Begin(config, inputs.fingerprints);

@@ -157,7 +157,7 @@ void RunFolder::Continue(Config& config) {
 void RunFolder::RequireSameInputs(const std::map<std::string, std::string>& fingerprints) const {
   if (!own_) return;
   for (const auto& [name, fingerprint] : manifest_.fingerprints) {
-    if (!fingerprints.contains(name) || fingerprints.at(name) != fingerprint) {
+    if (fingerprints.contains(name) && fingerprints.at(name) != fingerprint) {
       RefuseOtherJob(fmt::format("the content of {} is not what it was trained on", name));
     }
   }

@@ -202,10 +202,7 @@ void TrainStep::Restore(const std::function<void(const TrainState&)>& fill, cons
 void TrainStep::Allocate(const std::function<void(const TrainState&)>& fill, const FillWeights& fill_teacher,
                          bool fresh) {
   std::vector<std::vector<Array>> shards;
-  for (const StateArray& array : arrays_) {
-    const Type type = ShardType(mesh_, array.type, array.sharding);
-    for (Array& shard : shards.emplace_back(backend_->devices().local.size())) shard = Array(type.dtype, type.shape);
-  }
+  for (const StateArray& array : arrays_) shards.push_back(array.Zeros(mesh_, backend_->devices()));
   NamedPieces teacher;
   for (size_t i = 0; i < arrays_.size(); ++i) {
     const StateArray& array = arrays_[i];

@@ -55,7 +55,6 @@ struct Method {
 
 Method LanguageMethod();
 Method PreferenceMethod();
-Method DistillationMethod(const Config& config);
 
 // The one that the config selects.
 Method MethodOf(const Config& config);
