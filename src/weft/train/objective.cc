@@ -37,7 +37,7 @@ class Tracer {
   // The loss, then the metrics.
   Tensors Losses(const Tensors& part, QuantizedStep* step) {
     const auto extras_end = part.begin() + kExtras + std::ssize(method_.extras);
-    const Rows rows = RowsOf({part.begin(), extras_end});
+    const Columns rows = ColumnsOf({part.begin(), extras_end});
     StepModels models(config_, variables_, objective_.fixed, rows, step,
                       extras_end == part.end() ? Tensor() : *extras_end);
     Terms terms = method_.terms(config_, models, rows, totals_, step != nullptr ? step->number : Tensor());
@@ -114,7 +114,7 @@ std::vector<Array> ArraysOf(const Batch& batch) {
   return arrays;
 }
 
-Rows RowsOf(const Tensors& columns) {
+Rows ColumnsOf(const Tensors& columns) {
   return {columns[kInputs],   columns[kTargets], columns[kPositions],
           columns[kSegments], columns[kScored],  {columns.begin() + kExtras, columns.end()}};
 }

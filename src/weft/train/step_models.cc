@@ -25,7 +25,7 @@ Forward TraceFixed(const Config& config, Weights& weights, const Pass& pass, con
 
 }  // namespace
 
-StepModels::StepModels(const Config& config, Variables& variables, FixedModels& fixed, const Rows& rows,
+StepModels::StepModels(const Config& config, Variables& variables, FixedModels& fixed, const Columns& rows,
                        QuantizedStep* step, Tensor dropout_keys)
     : config_(config),
       variables_(variables),

@@ -11,7 +11,7 @@ namespace weft {
 class StepModels final : public Models {
  public:
   // Without a `step` the policy cannot be differentiated. Without `dropout_keys` [rows, 1] nothing is dropped.
-  StepModels(const Config& config, Variables& variables, FixedModels& fixed, const Rows& rows, QuantizedStep* step,
+  StepModels(const Config& config, Variables& variables, FixedModels& fixed, const Columns& rows, QuantizedStep* step,
              Tensor dropout_keys);
 
   Pass& pass() override { return pass_; }
@@ -23,7 +23,7 @@ class StepModels final : public Models {
   const Config& config_;
   Variables& variables_;
   FixedModels& fixed_;
-  const Rows& rows_;
+  const Columns& rows_;
   QuantizedStep* step_;
   Tensor dropout_keys_;
   Pass pass_;

@@ -35,7 +35,7 @@ class TeacherStep {
   TeacherStep(const Config& config, const Teacher& teacher, const Strategy& strategy, const Tensors& batch, Feed& feed,
               Backend& backend)
       : feed_(feed), arguments_(feed.buffers().begin(), feed.buffers().end() - 2) {
-    const Rows rows = RowsOf(batch);
+    const Columns rows = ColumnsOf(batch);
     Variables variables;
     const Head head =
         TraceModel(teacher.config(), variables, Pass::OverPackedRows(rows.positions, rows.segments), rows.inputs);

@@ -43,7 +43,7 @@ struct LogitLosses {
 };
 
 // Without a `teacher`, the rows have its largest logits, and both distributions are over those words alone.
-LogitLosses CompareLogits(const Config& c, const Head& student, const Head& teacher, const Rows& rows,
+LogitLosses CompareLogits(const Config& c, const Head& student, const Head& teacher, const Columns& rows,
                           const Tensor& weights, const Tensor& temperature) {
   const int64_t parts = PartsForLogits(c, rows.inputs);
   const auto deal = [&](const Tensor& x) { return Deal(x, 1, parts); };
@@ -101,7 +101,7 @@ Tensor CompareFeatures(const Config& c, const Tensors& student, const Tensors& t
   return sum / static_cast<double>(layers.size());
 }
 
-Terms Distill(const Config& c, Models& models, const Rows& rows, const Totals& totals, const Tensor& step) {
+Terms Distill(const Config& c, Models& models, const Columns& rows, const Totals& totals, const Tensor& step) {
   const Tensor progress = Min(Cast(step - 1, kF32) / static_cast<double>(c.TotalSteps()), 1);
   const Tensor alpha = Scheduled("alpha", c.distill_alpha, c.distill_alpha_end, c.distill_alpha_schedule, progress);
   const Tensor beta = Scheduled("beta", c.distill_beta, c.distill_beta_end, c.distill_beta_schedule, progress);

@@ -7,7 +7,8 @@
 namespace weft {
 namespace {
 
-Terms NextToken(const Config& config, Models& models, const Rows& rows, const Totals& totals, const Tensor& /*step*/) {
+Terms NextToken(const Config& config, Models& models, const Columns& rows, const Totals& totals,
+                const Tensor& /*step*/) {
   const Tensor weights = Cast(rows.scored, kF32) / totals.tokens;
   const Loss loss =
       CrossEntropy(models.Policy().head, rows.targets, weights, static_cast<float>(config.z_loss_multiplier));

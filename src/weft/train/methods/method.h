@@ -9,7 +9,7 @@ namespace weft {
 struct Pass;
 
 // The columns of a Batch, or of one part of it under gradient accumulation.
-struct Rows {
+struct Columns {
   Tensor inputs, targets, positions, segments, scored;
   Tensors extras;
 };
@@ -44,7 +44,7 @@ class Models {
 
 struct Method {
   // `step` is an int32 scalar that counts from 1, and is empty in an evaluation.
-  Terms (*terms)(const Config&, Models&, const Rows&, const Totals&, const Tensor& step);
+  Terms (*terms)(const Config&, Models&, const Columns&, const Totals&, const Tensor& step);
 
   // Batch::extras, each as the type of what one token has.
   Types extras;

@@ -15,20 +15,20 @@ struct Pairs {
   Tensor chosen, rejected;
 };
 
-Pairs SumByAnswer(const Tensor& x, const Rows& rows) {
+Pairs SumByAnswer(const Tensor& x, const Columns& rows) {
   const Tensor sums = SumBySegment(x, rows.segments);
   const Tensor both = Reshape(sums, {sums.size(0), sums.size(1) / 2, 2});
   return {Slice(both, 2, 0, 1), Slice(both, 2, 1, 2)};
 }
 
-Pairs LogProbabilitiesOf(const Forward& model, const Rows& rows) {
+Pairs LogProbabilitiesOf(const Forward& model, const Columns& rows) {
   return SumByAnswer(LogProbabilities(model.head, rows.targets, rows.scored), rows);
 }
 
 // log(p / (1 - p)). A certain answer would have no finite odds.
 Tensor LogOdds(const Tensor& log_p) { return log_p - Ln(Max(1 - Exp(log_p), 1e-6)); }
 
-Terms Prefer(const Config& c, Models& models, const Rows& rows, const Totals& totals, const Tensor& /*step*/) {
+Terms Prefer(const Config& c, Models& models, const Columns& rows, const Totals& totals, const Tensor& /*step*/) {
   const Pairs lengths = SumByAnswer(Cast(rows.scored, kF32), rows);
   const Tensor weights = Cast(Less(0, lengths.chosen), kF32) * 2 / totals.sequences;
   const auto mean = [&](const Tensor& x) { return SumAll(weights * Cast(x, kF32)); };
