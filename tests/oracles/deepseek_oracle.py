@@ -1,5 +1,6 @@
 """Records what transformers' DeepSeek lacks, into tests/fixtures/maxtext. Run it as maxtext_oracle.py is run."""
 
+import sys
 from typing import Any
 from unittest import mock
 
@@ -54,6 +55,7 @@ CASES: dict[str, tuple[Keys, list[list[int]]]] = {
         LATENT | {"mtp_num_layers": 2, "mtp_loss_scaling_factor": 0.6, "mtp_norm_main_hidden_state": True},
         [[19], [19], [19], [19]],
     ),
+    "deepseek_streams": (LATENT | {"mhc_expansion_rate": 2, "sinkhorn_iterations": 3, "q_lora_rank": 0}, PACKED),
     "deepseek_qk_clip": (LATENT | {"use_qk_clip": True, "qk_clip_threshold": 2.5}, PACKED),
     "deepseek_indexer": (
         INDEXED | {"indexer_sparse_training": True, "mtp_num_layers": 1, "mtp_loss_scaling_factor": 0.6},
@@ -72,10 +74,6 @@ def record(keys: Keys, documents: list[list[int]]) -> Arrays:
     make_batch, attend = oracle.make_batch, AttentionOp.__call__
     # MaxText cannot run its other products of experts on a CPU.
     theirs = keys | {"sparse_matmul": False, "megablox": False}
-    if depths := keys.get("mtp_num_layers"):  # Weft divides by all tokens, as the paper does.
-        lengths = np.concatenate(documents)
-        targets = sum(np.maximum(lengths - depth, 0).sum() for depth in range(1, depths + 1))
-        theirs["mtp_loss_scaling_factor"] *= float(targets / (depths * lengths.sum()))
 
     def scored_batch(*args: Any) -> Arrays:
         batch = make_batch(*args)
@@ -96,7 +94,8 @@ def record(keys: Keys, documents: list[list[int]]) -> Arrays:
 
 
 def main() -> None:
-    for case, (keys, documents) in CASES.items():
+    for case in sys.argv[1:] or CASES:
+        keys, documents = CASES[case]
         save_file(record(keys, documents), oracle.FIXTURES / f"{case}.safetensors")
         (oracle.FIXTURES / f"{case}.yml").write_text(yaml.safe_dump(keys, sort_keys=False))
 

@@ -68,8 +68,62 @@ GEMMA4: Fields = DEEP | {
     "rope_parameters": dict(zip(BY_KIND, (PROPORTIONAL, PLAIN), strict=True)),
 }
 GEMMA4_CYCLE = ["sliding_attention", "sliding_attention", "full_attention"]
+LATENT: Fields = TOKENS | {
+    "hidden_size": 12,
+    "num_attention_heads": 3,
+    "num_key_value_heads": 3,
+    "intermediate_size": 11,
+    "num_hidden_layers": 3,
+    "first_k_dense_replace": 1,
+    "rms_norm_eps": 1e-2,
+    "max_position_embeddings": 64,
+    "q_lora_rank": 9,
+    "kv_lora_rank": 8,
+    "qk_nope_head_dim": 2,
+    "qk_rope_head_dim": 6,
+    "v_head_dim": 5,
+    "n_routed_experts": 6,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 3,
+    "n_group": 3,
+    "topk_group": 2,
+    "routed_scaling_factor": 1.5,
+    "rope_parameters": YARN | {"mscale": 0.7, "mscale_all_dim": 0.7},
+}
+# With so many indexer heads no rating is zero, and so none ties: torch breaks ties at will.
+INDEXER: Fields = {"index_n_heads": 16, "index_head_dim": 8}
+COMPRESSED: Fields = TOKENS | {
+    "hidden_size": 10,
+    "num_attention_heads": 4,
+    "head_dim": 8,
+    "qk_rope_head_dim": 6,
+    "q_lora_rank": 5,
+    "o_groups": 2,
+    "o_lora_rank": 3,
+    "num_hidden_layers": 6,
+    "compress_ratios": [0, 4, 128, 4, 128, 4],
+    "compress_rate_hca": 6,
+    "num_hash_layers": 2,
+    "sliding_window": 5,
+    "index_topk": 2,
+    "n_routed_experts": 3,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 7,
+    "swiglu_limit": 0.8,
+    "hc_mult": 3,
+    "hc_sinkhorn_iters": 4,
+    "rms_norm_eps": 1e-2,
+    "max_position_embeddings": 64,
+    "rope_theta": 50.0,
+    "compress_rope_theta": 100.0,
+    "rope_parameters": dict(YARN),
+}
 
 CASES: dict[str, Fields] = {
+    "deepseek_v2": LATENT | {"q_lora_rank": None, "topk_method": "group_limited_greedy"},
+    "deepseek_v3": LATENT | {"rope_interleave": False, "rope_parameters": YARN},
+    "deepseek_v32": LATENT | INDEXER | {"index_topk": 6},
+    "deepseek_v4": COMPRESSED | INDEXER,
     "llama": TINY | {"attention_bias": True, "mlp_bias": True, "rope_parameters": LLAMA3},
     "mistral": TINY | {"sliding_window": 5, "hidden_act": "relu", "rope_parameters": LINEAR},
     "qwen2": TINY | {"tie_word_embeddings": True, "rope_parameters": YARN | {"truncate": False}},
@@ -177,6 +231,11 @@ def record_family(name: str, fields: Fields) -> None:
     with torch.no_grad():
         for weight in weights_of(model):
             weight.add_(0.25 * torch.randn_like(weight))
+        for path, buffer in model.named_buffers():
+            if path.endswith("e_score_correction_bias"):
+                buffer.add_(0.25 * torch.randn_like(buffer))
+            elif path.endswith("tid2eid"):
+                buffer.copy_(torch.rand(VOCABULARY, fields["n_routed_experts"]).topk(buffer.shape[1]).indices)
     model.to(STORED_AS.get(model_type, torch.float32)).save_pretrained(folder)
 
     model = load(folder)
