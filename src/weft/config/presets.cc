@@ -209,6 +209,15 @@ constexpr Preset kPresets[] = {
      "kv_lora_rank: 128, qk_nope_head_dim: 32, qk_rope_head_dim: 16, max_position_embeddings: 4096, rope_factor: 1, "
      "use_indexer: true, indexer_n_heads: 16, indexer_head_dim: 64, indexer_topk: 256, mhc_expansion_rate: 4, "
      "engram_layers: [1, 4], engram_num_heads: 8, engram_head_dim: 512, engram_vocab_bases: [226240, 226240]"},
+    {"deepseek4-tiny",             kDeepSeek4,  64,   4,   1,  32,    64, 43, 129280,
+     "base_moe_mlp_dim: 64, num_experts: 16, num_experts_per_tok: 4, q_lora_rank: 16, qk_rope_head_dim: 32, o_groups: 4, "
+     "o_lora_rank: 16, sliding_window_size: 32, indexer_head_dim: 32, indexer_n_heads: 4, indexer_topk: 16, "
+     "max_position_embeddings: 4096"},
+    {"deepseek4-284b",             kDeepSeek4, 4096, 64,   1, 512,  2048, 43, 129280,
+     "base_moe_mlp_dim: 2048, num_experts: 256, num_experts_per_tok: 6, norm_topk_prob: true, routed_scaling_factor: 1.5, "
+     "q_lora_rank: 1024, qk_rope_head_dim: 64, o_groups: 8, o_lora_rank: 1024, sliding_window_size: 128, "
+     "indexer_head_dim: 128, indexer_n_heads: 64, indexer_topk: 512, rope_type: yarn, rope_factor: 16, "
+     "max_position_embeddings: 1048576, original_max_position_embeddings: 65536"},
     {"kimi-k2-1t",                 kDeepSeek, 7168,  64,  64, 128, 18432, 61, 163840,
      "first_num_dense_layers: 1, num_experts: 384, routed_scaling_factor: 2.827, rope_max_timescale: 50000, "
      "max_position_embeddings: 131072, rope_factor: 32, beta_fast: 1, beta_slow: 1"},

@@ -7,7 +7,7 @@
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
 #include "weft/models/family.h"
-#include "weft/models/indexer_keys.h"
+#include "weft/models/deepseek.h"
 
 namespace weft {
 namespace {
@@ -123,16 +123,25 @@ void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
   if (!Contains(family.keys, "use_indexer")) return;
   faults.AddIf(c.qk_rope_head_dim % 2 != 0, "qk_rope_head_dim must be even");
   faults.IgnoredIf(true, "partial_rotary_factor", "where qk_rope_head_dim says how much rotates");
-  faults.IgnoredIf(!c.use_indexer, kIndexerKeys, "without use_indexer");
-  faults.IgnoredIf(!c.use_indexer, "indexer_rope_interleave", "without use_indexer");
-  faults.AddIf(c.use_indexer && c.q_lora_rank == 0, "use_indexer needs a q_lora_rank");
-  faults.AddIf(c.use_indexer && c.indexer_head_dim < c.qk_rope_head_dim,
+  const bool indexes = c.use_indexer || family.block == "deepseek4";
+  faults.IgnoredIf(!indexes, kIndexerKeys, "without use_indexer");
+  faults.IgnoredIf(!indexes, "indexer_rope_interleave", "without use_indexer");
+  faults.AddIf(indexes && c.q_lora_rank == 0, "the indexer needs a q_lora_rank");
+  faults.AddIf(indexes && c.indexer_head_dim < c.qk_rope_head_dim,
                "indexer_head_dim must be at least qk_rope_head_dim");
   faults.AddIf(c.indexer_loss_scaling_factor > 0 && !c.indexer_sparse_training && c.trainable_parameters_mask.empty(),
                "the indexer's warm-up trains it alone. Set trainable_parameters_mask=[indexer], or to train the whole "
                "model, indexer_sparse_training=true");
   faults.AddIf(c.num_experts > 1 && c.routed_score_func.empty(), "DeepSeek's experts need a routed_score_func");
-  if (family.block != "deepseek") return;
+  if (family.block == "deepseek4") {
+    faults.AddIf(c.num_kv_heads != 1, "deepseek4 needs base_num_kv_heads=1");
+    faults.AddIf(c.head_dim < c.qk_rope_head_dim, "head_dim must be at least qk_rope_head_dim");
+    faults.AddIf(c.o_lora_rank == 0 || c.o_groups == 0 || c.num_query_heads % c.o_groups != 0,
+                 "deepseek4 needs an o_lora_rank, and an o_groups that divides the heads");
+    faults.AddIf(c.rope_type == "llama3.1", "deepseek4 takes rope_type=default or yarn");
+    faults.IgnoredIf(true, "rope_interleave|rope_linear_scaling_factor", "with decoder_block=deepseek4");
+    return;
+  }
   faults.IgnoredIf(true, "head_dim", "with latent attention: see qk_nope_head_dim and v_head_dim");
   faults.AddIf(c.num_kv_heads != c.num_query_heads, "latent attention needs base_num_kv_heads = base_num_query_heads");
   faults.IgnoredIf(!c.use_qk_clip, "qk_clip_threshold", "without use_qk_clip");

@@ -1,12 +1,12 @@
 // DeepSeek V2, V3 and V3.2 (arXiv:2405.04434, arXiv:2412.19437, arXiv:2512.02556), and Kimi K2 (arXiv:2507.20534), which
 // has V3's form. Attention is latent, and after a few dense layers each has routed and shared experts.
 
+#include "weft/models/deepseek.h"
+
 #include <charconv>
 #include <cmath>
 
 #include "weft/config/words.h"
-#include "weft/models/family.h"
-#include "weft/models/indexer_keys.h"
 #include "weft/models/multi_token.h"
 #include "weft/models/streams.h"
 #include "weft/nn/latent_attention.h"
@@ -40,7 +40,7 @@ LatentAttentionOptions AttentionOf(const Config& c, const Parts& p) {
           .value_size = c.v_head_dim,
           .scale = p.attention.scale,
           .norm = {InTransformersForm(c) ? 1e-6 : p.norm.epsilon},
-          .indexer = IndexerOf(c),
+          .indexer = c.use_indexer ? IndexerOf(c) : IndexerOptions(),
           .score_limit = c.use_qk_clip ? c.qk_clip_threshold : 0};
 }
 
@@ -124,15 +124,6 @@ void ReadYarn(HubFields& fields, Config& c) {
   if (on_rotation == 0 || c.mscale == 0 || fields.Get(rope + "attention_factor") != "null") return;
   Require(on_rotation == c.mscale, "mscale and mscale_all_dim differ, which Weft does not implement");
   fields.Set(rope + "attention_factor", "1");
-}
-
-// Checks a list that only repeats what other fields say, and takes it out.
-void ExpectEach(HubFields& fields, std::string_view field, const std::function<std::string_view(int64_t)>& item) {
-  const Strings items = fields.Items(field);
-  for (int64_t i = 0; i < std::ssize(items); ++i) {
-    if (items[i] != fmt::format(R"("{}")", item(i))) fields.Refuse(field);
-  }
-  fields.Erase(field);
 }
 
 void Read(HubFields& fields, Config& c) {
@@ -259,6 +250,23 @@ HubFormat V32() {
 }
 
 }  // namespace
+
+IndexerOptions IndexerOf(const Config& c) {
+  return {.heads = c.indexer_n_heads,
+          .head_size = c.indexer_head_dim,
+          .count = c.indexer_topk,
+          .interleaved = c.indexer_rope_interleave,
+          .loss_weight = c.indexer_loss_scaling_factor,
+          .warms_up = !c.indexer_sparse_training};
+}
+
+void ExpectEach(HubFields& fields, std::string_view field, const std::function<std::string_view(int64_t)>& item) {
+  const Strings items = fields.Items(field);
+  for (int64_t i = 0; i < std::ssize(items); ++i) {
+    if (items[i] != fmt::format(R"("{}")", item(i))) fields.Refuse(field);
+  }
+  fields.Erase(field);
+}
 
 Family DeepSeekFamily() {
   return {.block = "deepseek",

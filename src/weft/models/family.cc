@@ -20,7 +20,7 @@ std::span<const Family> Families() {
       GptOssFamily(),
       Llama4Family(),
       Olmo3Family(),
-      DeepSeekFamily(),
+      DeepSeekFamily(), DeepSeek4Family(),
       Gpt2Family(),
       Gpt3Family(),
       SpeedrunFamily(),

@@ -74,10 +74,9 @@ RotaryOptions RotaryOf(const Config& c) {
                        c.rope_truncate, gain};
   }
   options.interleaved = InTransformersForm(c) ? c.decoder_block == "llama4" : llama || (yarn && c.rope_interleave);
-  if (c.attention_type == "mla") {
-    options.size = c.qk_rope_head_dim;
-    if (InTransformersForm(c)) options.interleaved = c.rope_interleave;
-  }
+  if (c.decoder_block.starts_with("deepseek")) options.size = c.qk_rope_head_dim;
+  if (c.decoder_block == "deepseek" && InTransformersForm(c)) options.interleaved = c.rope_interleave;
+  if (c.decoder_block == "deepseek4") options.interleaved = true;
   return options;
 }
 

@@ -46,7 +46,11 @@ Config Converted(const Config& from, const Family& family) {
   if (!c.rope_use_scale) c.rope_type = usual.rope_type;
   c.rope_use_scale = usual.rope_use_scale;
   c.rope_interleave = usual.rope_interleave;
-  if (c.attention_type == "mla") {
+  if (c.decoder_block == "deepseek4") {
+    c.use_indexer = true;
+    c.compress_ratios.resize(c.num_decoder_layers);
+  }
+  if (c.decoder_block.starts_with("deepseek")) {
     c.rope_interleave = RotaryOf(from).interleaved;
     c.float32_gate_logits = false;
     if (c.n_routing_groups == 1) c.n_routing_groups = c.topk_routing_group = -1;
