@@ -132,6 +132,8 @@ void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
   faults.AddIf(c.indexer_loss_scaling_factor > 0 && !c.indexer_sparse_training && c.trainable_parameters_mask.empty(),
                "the indexer's warm-up trains it alone. Set trainable_parameters_mask=[indexer], or to train the whole "
                "model, indexer_sparse_training=true");
+  faults.IgnoredIf(c.use_dpo || c.use_grpo || c.use_distillation, "indexer_loss_scaling_factor|mtp_loss_scaling_factor",
+                   "outside pre-training and SFT");
   faults.AddIf(c.num_experts > 1 && c.routed_score_func.empty(), "DeepSeek's experts need a routed_score_func");
   if (family.block == "deepseek4") {
     faults.AddIf(c.num_kv_heads != 1, "deepseek4 needs base_num_kv_heads=1");

@@ -72,7 +72,7 @@ int64_t CycleOf(const Config& c) {
 }
 
 bool Slides(const Config& c, int64_t layer) {
-  return c.attention_type == "local_sliding" || (layer + 1) % CycleOf(c) != 0;
+  return c.attention_type == "local_sliding" || c.attention_type == "compressed" || (layer + 1) % CycleOf(c) != 0;
 }
 
 }  // namespace weft

@@ -36,6 +36,7 @@ bool IsHarmless(std::string_view name) {
 // A model saved without its head lacks the root, and one with images has a level more.
 std::string UsualName(std::string name, const HubFormat& hub) {
   for (const auto& [usual, alias] : hub.name_aliases + Links{{"", "language_model."}}) {
+    if (!usual.empty() && usual.ends_with(alias) && name.find(usual) != name.npos) continue;
     if (const size_t at = name.find(alias); at != name.npos) name.replace(at, alias.size(), usual);
   }
   return name == kHubHead || name.starts_with(fmt::format("{}.", hub.root)) ? name
@@ -46,7 +47,7 @@ class HubModel final : public Pretrained {
  public:
   explicit HubModel(const std::string& name)
       : source_(name), config_(ReadJsonFile(source_, "config.json", ReadHubConfig)), files_(source_) {
-    FindTensors();
+    stored_ = FindTensors(config_);
     FindFormOfExperts();
     int64_t least = 0;
     for (int64_t layer = 0; layer < CountLayers(config_) && least <= std::ssize(stored_); ++layer) {
@@ -55,7 +56,7 @@ class HubModel final : public Pretrained {
     Require(least <= std::ssize(stored_), "{} has {} tensors, too few for its config.json's {} layers{}", name,
             stored_.size(), CountLayers(config_), config_.num_experts > 1 ? " and their experts" : "");
     const WeightMap map = MapWeights(config_, config_, form_);
-    Match(map);
+    Match(map, stored_);
 
     std::set<DType> dtypes;
     for (const auto& [usual, tensor] : map) {
@@ -82,9 +83,10 @@ class HubModel final : public Pretrained {
 
   void LoadPieces(const Config& config, const NamedPieces& into) const override {
     const WeightMap map = MapWeights(config, config, form_);
-    Match(map);
+    const auto stored = config.mtp_num_layers > 0 ? FindTensors(config) : stored_;
+    Match(map, stored);
     ThreadPool pool;
-    for (const auto& [name, tensor] : map) tensor.Import(stored_.at(name).tensor.read, into, pool);
+    for (const auto& [name, tensor] : map) tensor.Import(stored.at(name).tensor.read, into, pool);
   }
 
  private:
@@ -93,21 +95,24 @@ class HubModel final : public Pretrained {
     StoredTensor tensor;
   };
 
-  void FindTensors() {
+  // Those that the config has a use for.
+  std::map<std::string, Stored> FindTensors(const Config& config) const {
+    std::map<std::string, Stored> found;
     const HubFormat& hub = HubFormatOf(config_);
     const auto wanted = [&](const std::string& name) {
       const std::string usual = UsualName(name, hub);
-      return !IsHarmless(usual) && (hub.skips == nullptr || !hub.skips(config_, usual));
+      return !IsHarmless(usual) && (hub.skips == nullptr || !hub.skips(config, usual));
     };
     const HubQuantization quantization = ReadJsonFile(source_, "config.json", ReadQuantization);
     try {
       for (auto& [name, tensor] : StoredTensors(files_, quantization, wanted)) {
         const std::string usual = UsualName(name, hub);
-        Require(stored_.emplace(usual, Stored{name, std::move(tensor)}).second, "tensor '{}' has two names", usual);
+        Require(found.emplace(usual, Stored{name, std::move(tensor)}).second, "tensor '{}' has two names", usual);
       }
     } catch (const Error& error) {
       Fail("cannot use the weights of {}: {}", source_.name(), error.what());
     }
+    return found;
   }
 
   // Versions of transformers have fused them either way round, and the two shapes together tell which.
@@ -121,19 +126,19 @@ class HubModel final : public Pretrained {
     }
   }
 
-  void Match(const WeightMap& map) const {
+  void Match(const WeightMap& map, const std::map<std::string, Stored>& all) const {
     Strings faults;
     for (const auto& [name, tensor] : map) {
-      const auto found = stored_.find(name);
+      const auto found = all.find(name);
       const std::string wanted = fmt::format("[{}]", fmt::join(tensor.shape(), ", "));
-      if (found == stored_.end()) {
+      if (found == all.end()) {
         faults.push_back(fmt::format("tensor '{}' of shape {} is missing", name, wanted));
       } else if (const Stored& stored = found->second; stored.tensor.shape != tensor.shape()) {
         faults.push_back(
             fmt::format("tensor '{}' is {}, and should be {}", stored.name, stored.tensor.description, wanted));
       }
     }
-    for (const auto& [name, stored] : stored_) {
+    for (const auto& [name, stored] : all) {
       if (map.contains(name)) continue;
       if (name != kHubHead) {
         faults.push_back(fmt::format("tensor '{}' is extra", stored.name));

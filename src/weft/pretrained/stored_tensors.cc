@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 namespace weft {
 namespace {
@@ -20,6 +21,24 @@ StoredTensor Plain(const WeightFiles& files, const std::string& name) {
             files.ReadOverlap(name, Shape(shape.size()), {box, offset});
             return box;
           }};
+}
+
+// DeepSeek V4's table of experts.
+StoredTensor Integers(const WeightFiles& files, const std::string& name) {
+  const WeightFiles::Entry& entry = files.entries().at(name);
+  Require(entry.shape.size() == 2 && entry.bytes == 8 * Count(entry.shape), "tensor '{}' is {}, and not a table", name,
+          entry.Describe());
+  const auto read = [&files, name, columns = entry.shape[1]](const Shape& offset, const Shape& shape) {
+    const auto bytes = files.Map(name);
+    const Array box(kF32, shape);
+    for (int64_t i = 0; i < box.count(); ++i) {
+      int64_t number = 0;
+      std::memcpy(&number, bytes.get() + 8 * ((offset[0] + i / shape[1]) * columns + offset[1] + i % shape[1]), 8);
+      box.Set(i, static_cast<double>(number));
+    }
+    return box;
+  };
+  return {std::nullopt, entry.shape, entry.Describe(), read};
 }
 
 std::array<float, 256> E4M3Values() {
@@ -124,6 +143,10 @@ std::map<std::string, StoredTensor> StoredTensors(const WeightFiles& files, cons
         has(stem + "_blocks") && has(stem + "_scales")) {
       Require(!has(stem), "tensor '{}' is there both in MXFP4 and as it is", stem);
       tensors[stem] = Mxfp4(files, stem);
+      continue;
+    }
+    if (entry.code == "I64" && name.ends_with(".tid2eid")) {
+      tensors[name] = Integers(files, name);
       continue;
     }
     const std::string scales = name + std::string(kScales);

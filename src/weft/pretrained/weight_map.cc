@@ -60,6 +60,7 @@ class Mapper {
       AddExperts(PlaceOf(config_, layer, ours), prefix + std::string(theirs), form.value_or(hub_.experts.form));
     }
     for (const auto& [place, theirs] : links) AddWeight(place, theirs);
+    for (const auto& [place, theirs] : links) AddCoefficients(place, theirs);
     for (const auto& [place, theirs] : links) AddModule(place, theirs, hub_.outputs_first);
     AddModule({"decoder/logits_dense"}, "lm_head", true);
     for (const auto& [name, weight] : weights_) {
@@ -143,6 +144,27 @@ class Mapper {
                .depthwise = module == "conv1d" && !vector,
                .transposed = leaf == "kernel" && outputs_first},
               band);
+    }
+  }
+
+  // If the place is a hyper-connection's, its matrices lie side by side in "fn", its biases in "base" and its gains in
+  // "scale". Their norm has no scale, so ours moves into the matrices.
+  void AddCoefficients(const LayerPlace& place, const std::string& theirs) {
+    using Names = std::array<std::string_view, 3>;
+    const std::string norm = place.path + "/mhc_norm/scale";
+    for (const Names& ours : {Names{"pre_alpha", "pre_beta", "pre_alpha_scale"},
+                              {"post_alpha", "post_beta", "post_alpha_scale"},
+                              {"res_alpha", "res_beta", "res_alpha_scale"},
+                              {"hc_fn", "hc_base", "hc_scale"}}) {
+      for (size_t i = 0; i < ours.size(); ++i) {
+        const auto found = weights_.find(fmt::format("{}/{}", place.path, ours[i]));
+        if (found == weights_.end()) break;
+        const int64_t rows = i == 0 ? found->second.shape[0] : 1;
+        const int64_t columns = Count(found->second.shape) / rows;
+        Band band{found->first, found->second.StartOf(place.index), columns, 0, columns};
+        if (i == 0 && weights_.contains(norm)) weights_.at(band.row_gains = norm).uncovered = 0;
+        AddBand(theirs + std::array{"fn", "base", "scale"}[i], {.rows = rows, .vector = i > 0, .transposed = i == 0}, band);
+      }
     }
   }
 
@@ -309,11 +331,12 @@ void ImportPart(const HubTensor& tensor, const Band& band, int64_t plane, const 
 Shape HubTensor::shape() const { return AsStored(*this, planes, rows, columns, 1); }
 
 bool HubTensor::Computed() const {
-  return std::ranges::any_of(bands, [](const Band& band) { return band.gain != 1 || band.shift != 0; });
+  return std::ranges::any_of(bands, [](const Band& band) { return band.gain != 1 || band.shift != 0 || !band.row_gains.empty(); });
 }
 
 void HubTensor::Import(const ReadBox& read, const NamedPieces& into, ThreadPool& pool) const {
   for (const Band& band : bands) {
+    Require(band.row_gains.empty(), "transformers has no tensor for {}", band.row_gains);
     const Pieces& weight = into.at(band.weight);
     for (int64_t plane = 0; plane < std::max<int64_t>(planes, 1); ++plane) {
       for (const Piece& piece : weight.local) ImportPart(*this, band, plane, read, piece, weight.shape, pool);
@@ -325,12 +348,14 @@ Array HubTensor::Export(const NamedArrays& ours, DType dtype, ThreadPool& pool) 
   Array theirs(learned ? dtype : kF32, shape());
   for (const Band& band : bands) {
     const Array& weight = ours.at(band.weight);
+    const Array* row_gains = band.row_gains.empty() ? nullptr : &ours.at(band.row_gains);
     const double shift = band.shift == 0 ? -0.0 : band.shift;  // Adding +0 would change the bits of -0.
     for (int64_t plane = 0; plane < std::max<int64_t>(planes, 1); ++plane) {
       const Overlap overlap = OverlapOf(*this, band, plane, Whole(weight).local[0], weight.shape());
       ForEachElement(overlap, pool, [&](int64_t i, int64_t row, int64_t column) {
+        const double gain = band.gain * (row_gains != nullptr ? row_gains->At(i / band.stride) : 1);
         theirs.Set(plane * rows * columns + (transposed ? column * rows + row : row * columns + column),
-                   weight.At(i) * band.gain + shift);
+                   weight.At(i) * gain + shift);
       });
     }
   }
