@@ -139,6 +139,11 @@ std::optional<std::string> GivenChatTemplate(const Config& config) {
   if (!config.chat_template.empty()) return config.chat_template;
   const std::string& path = config.chat_template_path;
   if (path.empty()) return std::nullopt;
+  if (Source::IsHub(path) || Inspect(path).is_folder()) {
+    const std::optional<std::string> theirs = FindChatTemplate(Tokenizer::Load(path), "default");
+    Require(theirs.has_value(), "{} has no chat template", path);
+    return theirs;
+  }
   const std::string text = ReadText(path, jinja::kMostTextBytes);
   const std::optional<std::string> source =
       jinja::Lower(path).ends_with(".json") ? NamedTemplate(ReadObject(text, path), "default") : text;

@@ -7,6 +7,10 @@ namespace weft {
 
 // Each takes the arguments after its name and returns the exit status. main.cc handles --help and prints errors.
 int TrainCommand(std::span<const std::string> args);
+int SftCommand(std::span<const std::string> args);
+int DpoCommand(std::span<const std::string> args);
+int RlCommand(std::span<const std::string> args);
+int DistillCommand(std::span<const std::string> args);
 int CheckCommand(std::span<const std::string> args);
 int DecodeCommand(std::span<const std::string> args);
 int ChatCommand(std::span<const std::string> args);

@@ -3,8 +3,13 @@
 #include <iostream>
 
 #include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/chat/example.h"
 #include "weft/cli/commands.h"
+#include "weft/cli/method_arguments.h"
 #include "weft/cli/text_arguments.h"
+#include "weft/config/data_keys.h"
+#include "weft/data/documents.h"
 #include "weft/data/encode_corpus.h"
 #include "weft/data/inspect.h"
 #include "weft/data/shards.h"
@@ -18,7 +23,7 @@ namespace {
 constexpr std::string_view kUsage =
     "weft data tokenize [CONFIG.yml] [FILE...] tokenizer_path=TOKENIZER -o PREFIX [--shard-tokens N]";
 constexpr std::string_view kInspectUsage =
-    "weft data inspect [CONFIG.yml] [FILE...] [KEY=VALUE...] [--rows N] [--json]";
+    "weft data inspect [sft|dpo|distill] [MODEL] [CONFIG.yml] [FILE...] [KEY=VALUE...] [--rows N] [--json]";
 
 // Takes the option out of `args`.
 int32_t TakeCount(Strings& args, std::string_view name, int32_t usual, int32_t least, int32_t most) {
@@ -33,11 +38,52 @@ int32_t TakeCount(Strings& args, std::string_view name, int32_t usual, int32_t l
   return count;
 }
 
+// A folder may as well be data.
+bool IsModel(const std::string& name) {
+  const auto has = [&](const char* file) { return Inspect(Path(name) / file).exists(); };
+  if (Source::IsHub(name)) return !name.starts_with("hf://datasets/");
+  return name.find('=') == name.npos && Inspect(name).is_folder() && (has("config.json") || has("config.yml") || has("manifest.json"));
+}
+
+Config ReadInspected(Strings args) {
+  if (!args.empty() && IsMethod(args[0])) {
+    Require<UsageError>(args[0] != "rl", "the rows of weft rl are the model's own, and its run keeps them in completions.jsonl");
+    return ReadTrainArguments(args[0], std::span(args).subspan(1)).config;
+  }
+  if (!args.empty() && IsModel(args[0])) {
+    args.push_back("load_parameters_path=" + args[0]);
+    args.erase(args.begin());
+  }
+  const auto [config, output] = ReadTextArguments("train", args, kInspectUsage);
+  Require<UsageError>(output.empty(), "there is nothing to write with -o. Usage: {}", kInspectUsage);
+  return config;
+}
+
+// Data that pre-training cannot read is shown as the method that it is for would read it.
+void ImplyMethod(Config& config) {
+  if (ReadsExamples(config) || config.train_files.empty() || config.IsSet("train_data_columns")) return;
+  if (!Inspect(config.train_files[0]).is_file()) return;
+  const Corpus corpus({.patterns = {config.train_files[0]}, .encoding = config.text_encoding, .whole = true});
+  if (!corpus.files()[0].HasRecords()) return;
+  for (const bool pairs : {true, false}) {
+    try {
+      const std::string first = FirstText(corpus).value_or("");
+      if (IsDocument(first, {.columns = {"text"}}) || !ReadExample(first, {.pairs = pairs}).ids.empty()) return;
+    } catch (const Error&) {
+      continue;
+    }
+    Log("note: these are {}, so they are shown as weft {} reads them", pairs ? "pairs" : "examples", pairs ? "dpo" : "sft");
+    (pairs ? config.use_dpo : config.use_sft) = true;
+    if (!pairs && !config.IsSet("sft_train_on_completion_only")) config.sft_train_on_completion_only = true;
+    return;
+  }
+}
+
 void InspectData(Strings args) {
   const int32_t rows = TakeCount(args, "--rows", 2, 0, 10'000);
   const bool json = std::erase(args, "--json") > 0;
-  auto [config, output] = ReadTextArguments("train", args, kInspectUsage);
-  Require<UsageError>(output.empty(), "there is nothing to write with -o. Usage: {}", kInspectUsage);
+  Config config = ReadInspected(args);
+  ImplyMethod(config);
   Require<UsageError>(config.dataset_type != "synthetic",
                       "dataset_type=synthetic is random ids, with nothing to inspect");
   RequireData(config);

@@ -37,6 +37,34 @@ constexpr Command kCommands[] = {
                  "  weft train my.yml dataset_type=synthetic steps=10 enable_checkpointing=false\n"
                  "  mpirun -n 4 weft train my.yml ici_fsdp_parallelism=2 ici_tensor_parallelism=2\n",
      .spans_processes = true},
+    {.name = "sft",
+     .run = SftCommand,
+     .summary = "Fine-tune a model on conversations, or on prompts and their completions.",
+     .usage = "  weft sft [MODEL] [CONFIG.yml] [KEY=VALUE ...]     a run's folder, a Hugging Face folder or hf://owner/name\n"
+              "  The new run is out/sft. The same command again resumes it.\n",
+     .examples = "  weft sft hf://HuggingFaceTB/SmolLM2-135M-Instruct train_files=chats.jsonl lora_rank=16\n"
+                 "  weft sft out/a train_files=alpaca.json chat_template_path=my.jinja eval_fraction=0.05\n",
+     .spans_processes = true},
+    {.name = "dpo",
+     .run = DpoCommand,
+     .summary = "Teach a model to prefer the chosen answer of each pair to the rejected one.",
+     .usage = "  weft dpo [MODEL] [CONFIG.yml] [KEY=VALUE ...]     the new run is out/dpo\n",
+     .examples = "  weft dpo out/sft train_files=pairs.jsonl\n"
+                 "  weft dpo out/sft train_files=pairs.jsonl algo=orpo lora_rank=16\n",
+     .spans_processes = true},
+    {.name = "rl",
+     .run = RlCommand,
+     .summary = "Train a model on its own answers to prompts, by their rewards.",
+     .usage = "  weft rl [MODEL] [CONFIG.yml] [KEY=VALUE ...]     the new run is out/rl\n",
+     .examples = "  weft rl out/sft train_files=gsm8k.jsonl\n"
+                 "  weft rl out/sft train_files=prompts.jsonl reward_program=./grade.py\n",
+     .spans_processes = true},
+    {.name = "distill",
+     .run = DistillCommand,
+     .summary = "Train a student to predict as a teacher does, on text or on conversations.",
+     .usage = "  weft distill [STUDENT] [CONFIG.yml] teacher=MODEL [KEY=VALUE ...]     the new run is out/distill\n",
+     .examples = "  weft distill student.yml teacher=hf://HuggingFaceTB/SmolLM2-135M 'train_files=books/*.txt'\n",
+     .spans_processes = true},
     {.name = "check",
      .run = CheckCommand,
      .summary = "Compare what training would run on this hardware with a plain reference.",
@@ -145,11 +173,14 @@ constexpr Command kCommands[] = {
      .run = DataCommand,
      .summary = "Show the data as training will see it, or tokenize text into .bin shards.",
      .usage = "  weft data inspect [CONFIG.yml] [FILE ...] [KEY=VALUE ...] [--rows N] [--json]\n"
-              "  It takes the arguments of weft train, and decodes the first N rows, or else 2.\n\n"
+              "  It takes the arguments of weft train, and decodes the first N rows, or else 2.\n"
+              "  weft data inspect [sft|dpo|distill] MODEL [KEY=VALUE ...] [--rows N] [--json]\n"
+              "  It takes the arguments of that command, and shows which tokens carry loss.\n\n"
               "  weft data tokenize [CONFIG.yml] [FILE ...] [KEY=VALUE ...] -o PREFIX [--shard-tokens N]\n"
               "  It reads the keys tokenizer_path, train_files, train_data_columns and text_encoding.\n"
               "  It writes PREFIX_000000.bin and so on, each of N tokens, or else of 100 million.\n",
      .examples = "  weft data inspect my.yml 'train_files=web/*.parquet,0.8;books/,0.2'\n"
+                 "  weft data inspect sft hf://HuggingFaceTB/SmolLM2-135M-Instruct train_files=chats.jsonl\n"
                  "  weft data tokenize books/*.txt tokenizer_path=hf://openai-community/gpt2 -o shards/train\n",
      .takes_config = false},
     {.name = "tokenizer",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/config/data_keys.h"
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
 #include "weft/config/presets.h"
@@ -47,6 +48,9 @@ ModelArguments ReadModelArguments(std::string_view command, std::span<const std:
   AdoptModel(config, model->config());
   Adopt(config, model->config(),
         {"dtype", "weight_dtype", "logits_dot_in_fp32", "max_target_length", "add_bos", "add_eos"});
+  if ((ReadsExamples(model->config()) || model->config().use_grpo) && !config.IsSet("max_target_length")) {
+    config.max_target_length = ContextOf(model->config());
+  }
   Adopt(config, model->config(), KeysOfGroup("Quantization"));
   return {std::move(config), std::move(model)};
 }

@@ -54,12 +54,15 @@ std::string_view TrainDataKey(const Config& c) {
 
 std::string_view EvalDataKey(const Config& c) {
   if (!c.eval_files.empty()) return "eval_files";
+  if (c.eval_fraction > 0) return TrainDataKey(c);
   if (c.dataset_type == "grain" && !c.grain_eval_files.empty()) return "grain_eval_files";
   // A data set need not have a split to evaluate on, so it is only looked for when asked.
   const std::string_view key = DatasetKey(c);
   const bool named = key == "hf_path" && !FirstGiven(c, {"hf_eval_files", "hf_eval_split"}).empty();
   return named || (c.eval_interval > 0 && c.dataset_type != "hf") ? key : "";
 }
+
+bool ReadsExamples(const Config& c) { return c.use_sft || c.use_dpo || c.use_distillation; }
 
 std::vector<std::string_view> UnreadDataKeys(const Config& config) {
   std::vector<std::string_view> unread;

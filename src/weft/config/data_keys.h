@@ -15,6 +15,9 @@ std::string_view ImpliedDatasetType(const Config& config);
 std::string_view TrainDataKey(const Config& config);
 std::string_view EvalDataKey(const Config& config);
 
+// Whether the method reads conversations, prompts with completions, or pairs.
+bool ReadsExamples(const Config& config);
+
 // Those that name data for another dataset_type than the config's.
 std::vector<std::string_view> UnreadDataKeys(const Config& config);
 

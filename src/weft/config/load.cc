@@ -54,6 +54,9 @@ class Loader {
     StackRules(first_rules, from_model, from_file, {&from_arguments, &from_environment});
     ImplyDatasetType();
     ImplyPacking(config_);
+    if (!config_.IsSet("use_distillation")) {
+      config_.use_distillation |= !config_.teacher.empty() || !config_.teacher_overrides.empty() || !config_.offline_data_dir.empty();
+    }
     NameTheRun();
     config_.Derive();
     CheckModelOverrides(from_model, from_file);

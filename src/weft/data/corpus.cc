@@ -66,10 +66,7 @@ class FileReader final : public RecordSink {
   }
 
   void Skip(int64_t place, std::string_view fault) override {
-    const int64_t most = options_.max_bad_records;
-    if (++left_out_.bad <= most) return Log("warning: skipping {}: {}", file_.Where(place), fault);
-    Require(most == 0, "{}: {}. That is one bad record more than max_bad_records={}", file_.Where(place), fault, most);
-    Fail("{}: {}. Repair or remove the record, or let max_bad_records=N skip up to N", file_.Where(place), fault);
+    ReportBadRecord(file_.Where(place), fault, ++left_out_.bad, options_.max_bad_records);
   }
 
   void Reach(double share) override { share_read_ = std::clamp(share, 0.0, 1.0); }
@@ -118,6 +115,12 @@ std::string DataFile::Where(int64_t line) const {
 std::string_view RequireText(const Passage& passage) {
   if (passage.ids.empty()) return passage.text;
   Fail("{}: the column holds token ids, and this needs text. Name a column of text", passage.file->Where(passage.line));
+}
+
+void ReportBadRecord(std::string_view where, std::string_view fault, int64_t count, int64_t most) {
+  if (count <= most) return Log("warning: skipping {}: {}", where, fault);
+  Require(most == 0, "{}: {}. That is one bad record more than max_bad_records={}", where, fault, most);
+  Fail("{}: {}. Repair or remove the record, or let max_bad_records=N skip up to N", where, fault);
 }
 
 Corpus::Corpus(CorpusOptions options) : options_(std::move(options)), files_(FindFiles(options_)) {

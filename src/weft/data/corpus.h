@@ -51,6 +51,9 @@ struct LeftOut {
   int64_t bad = 0;
 };
 
+// Logs the `count`th bad record, or fails if that is more than `most`.
+void ReportBadRecord(std::string_view where, std::string_view fault, int64_t count, int64_t most);
+
 // The documents in a set of files: one in a plain text, and one a record in the other formats.
 class Corpus {
  public:
@@ -61,6 +64,7 @@ class Corpus {
 
   const CorpusOptions& options() const { return options_; }
   const std::vector<DataFile>& files() const { return files_; }
+  void ReadOnlyTheColumn() { options_.whole = false; }
   int64_t bytes() const { return bytes_; }  // As stored.
 
   // Streams every document that is not blank, in order, showing `activity` and the progress. Fails if there is none.

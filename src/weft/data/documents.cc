@@ -2,20 +2,27 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "weft/base/log.h"
 #include "weft/base/memory.h"
-#include "weft/data/encode_corpus.h"
+#include "weft/data/marked_ids.h"
 
 namespace weft {
 namespace {
 
+constexpr std::string_view kNoLoss =
+    "a record needs an answer that is not blank, in a message of the role assistant if it has messages, and no label "
+    "false; a pair needs two that differ";
+
 std::string Recipe(const Corpus& corpus, const TokenizeOptions& options) {
   const CorpusOptions& read = corpus.options();
-  std::string recipe = fmt::format("{:?} {:?} {} {}", read.column, read.encoding, read.max_bad_records,
+  std::string recipe = fmt::format("2 {:?} {:?} {} {}", read.column, read.encoding, read.max_bad_records,
                                    options.tokenizer != nullptr ? options.tokenizer->Fingerprint() : "none");
   for (const Marks& marks : {options.text_marks, options.id_marks}) {
     recipe += fmt::format(" {} {}", marks.bos.value_or(-1), marks.eos.value_or(-1));
   }
+  if (read.whole) recipe += fmt::format(" {} {}", options.vocab_size, options.record_recipe);
   for (const DataFile& file : corpus.files()) {
     recipe += fmt::format(" {} {}", static_cast<int>(file.format), Stamp(file));
   }
@@ -46,10 +53,37 @@ class DocumentWriter {
   std::optional<int32_t> last_;  // Of the document that has begun.
 };
 
+// The same for examples, which come whole. It counts in `notes` those that are left out.
+class ExampleWriter {
+ public:
+  ExampleWriter(CacheEntry& entry, DocumentNotes& notes, int64_t max_bad) : entry_(entry), notes_(notes), max_bad_(max_bad) {}
+
+  void operator()(const Encoded& example) const {
+    constexpr int64_t kMostNamed = 3;
+    const auto where = [&] { return example.source->file->Where(example.source->line); };
+    if (!example.fault.empty()) {
+      ReportBadRecord(where(), example.fault, ++notes_.malformed + notes_.left_out.bad, max_bad_);
+    } else if (example.ids.empty()) {
+      if (++notes_.unscored <= kMostNamed) Log("warning: skipping {}: no token of it carries loss", where());
+    } else {
+      notes_.examples = std::ranges::count(example.ids, kPairBreak) + 1;
+      entry_.values().AppendBytes(std::as_bytes(example.ids));
+      entry_.ends().Append(entry_.values().size<int32_t>());
+    }
+  }
+
+ private:
+  CacheEntry& entry_;
+  DocumentNotes& notes_;
+  int64_t max_bad_;
+};
+
 void Tokenize(const Corpus& corpus, const TokenizeOptions& options, CacheEntry& entry) {
   auto notes = entry.notes<DocumentNotes>();
   if (const int64_t kept = entry.ends().size<int64_t>(); kept > 0) Log("Tokenizing goes on after {} documents", kept);
-  Encoder encoder(options.tokenizer, options.vocab_size, DocumentWriter(entry, options));
+  const bool whole = corpus.options().whole;
+  const VisitIds write = whole ? VisitIds(ExampleWriter(entry, notes, corpus.options().max_bad_records)) : DocumentWriter(entry, options);
+  Encoder encoder(options.tokenizer, options.vocab_size, write, whole ? options.encode_record : nullptr);
   const int64_t commit_bytes = options.commit_bytes * AvailableCores();
   int64_t uncommitted = 0;
   int64_t shown = -1;
@@ -91,7 +125,7 @@ void Summarize(CacheEntry& entry) {
   ForEach<int64_t>(entry.ends(), [&](int64_t end) {
     for (std::span<const int32_t> ids; !(ids = tokens.Next(end - read)).empty(); read += std::ssize(ids)) {
       XXH3_64bits_update(hash.get(), ids.data(), ids.size_bytes());
-      for (const int32_t id : ids) highest = std::max(highest, id);
+      for (const int32_t id : ids) highest = std::max(highest, id == kPairBreak ? 0 : IdOf(id));
     }
     XXH3_64bits_update(hash.get(), &end, sizeof end);
   });
@@ -119,6 +153,7 @@ std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const Tokeni
   std::shared_ptr<CacheEntry> documents = CacheEntry::Get(folder, [&](CacheEntry& entry) {
     Tokenize(corpus, options, entry);
     const int64_t count = entry.ends().size<int64_t>();
+    Require(count > 0 || entry.notes<DocumentNotes>().unscored == 0, "no token in {} carries loss: {}", name, kNoLoss);
     Require(count > 0, "the corpus is empty: there is no text in {}. Name data that has some", name);
     Require(entry.values().size<int32_t>() > count,
             "there is nothing to predict in {}: no document has two tokens. Name data with more text", name);
@@ -131,25 +166,30 @@ std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const Tokeni
     EncodeCorpus(corpus, options.tokenizer, options.vocab_size, [](const Encoded& /*part*/) {});
     Fail("{} has changed while it was read. Run the command again", name);
   }
-  const auto& [blank, bad] = notes.left_out;
+  const int64_t blank = notes.left_out.blank, bad = notes.left_out.bad + notes.malformed;
+  if (notes.unscored > 0) {
+    Log("warning: left out {} record{} of {} in which no token carries loss: {}", notes.unscored, notes.unscored == 1 ? "" : "s", name, kNoLoss);
+  }
   if (blank > 0) Log("Tokenizing: left out {} blank document{}", blank, blank == 1 ? "" : "s");
   if (bad > 0) Log("warning: left out {} bad record{} of {}", bad, bad == 1 ? "" : "s", name);
   return documents;
 }
 
-bool StartsWithText(const Corpus& corpus) {
+std::optional<std::string> FirstText(const Corpus& corpus) {
   struct Answer {
-    bool text;
+    std::optional<std::string> text;
   };
   try {
     // A reader has no other way to be stopped.
-    // NOLINTNEXTLINE(*-exception-baseclass)
-    corpus.Read("Reading", [](const Passage& passage) { throw Answer{passage.ids.empty()}; });
+    corpus.Read("Reading", [](const Passage& passage) {
+      // NOLINTNEXTLINE(*-exception-baseclass)
+      throw Answer{passage.ids.empty() ? std::optional<std::string>(passage.text) : std::nullopt};
+    });
   } catch (const Answer& answer) {
     ShowStatus("");
     return answer.text;
   }
-  return true;
+  return "";
 }
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 
 #include "weft/data/cache_entry.h"
 #include "weft/data/corpus.h"
+#include "weft/data/encode_corpus.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
@@ -21,12 +22,19 @@ struct TokenizeOptions {
   int64_t vocab_size = 0;  // The model's. Unless it is 0, a token past it is an error.
   Path cache;
   int64_t commit_bytes = 32 << 20;  // For each core: the most text whose tokens a kill can lose.
+
+  // For a corpus of whole records. The recipe spells out all that their ids follow from.
+  EncodeRecord encode_record;
+  std::string record_recipe;
 };
 
 struct DocumentNotes {
   // How far the work has come: whole files, and documents of the next.
   int64_t files = 0, documents_of_file = 0;
   LeftOut left_out;  // Of those whole files.
+
+  int64_t examples = 0;  // 1 if the documents are marked ids, and 2 if they are pairs of those.
+  int64_t malformed = 0, unscored = 0;  // Records that gave no example.
 
   int64_t vocab_size = 0;    // The least that holds every token.
   uint64_t fingerprint = 0;  // Of the documents' tokens, in order. Paths, dates and line ends play no part.
@@ -36,7 +44,7 @@ struct DocumentNotes {
 // data is found here.
 std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const TokenizeOptions& options);
 
-// Whether the first document is text, and not ids.
-bool StartsWithText(const Corpus& corpus);
+// The text that the corpus starts with. Nothing if it starts with ids.
+std::optional<std::string> FirstText(const Corpus& corpus);
 
 }  // namespace weft

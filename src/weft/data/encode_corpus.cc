@@ -5,6 +5,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/memory.h"
+#include "weft/data/marked_ids.h"
 
 namespace weft {
 namespace {
@@ -54,19 +55,24 @@ void Encoder::Queue(Job job) {
 void Encoder::Flush() {
   pool_.For(std::ssize(wave_), [&](int64_t job, int /*thread*/) { Encode(wave_[job]); });
   for (const Job& job : wave_) {
-    if (!job.fault.empty()) Fail("{}: {}", job.source.file->Where(job.source.line), job.fault);
-    visit_({job.ids, job.source.ends_document, job.is_text});
+    if (!job.fault.empty() && !job.malformed) Fail("{}: {}", job.source.file->Where(job.source.line), job.fault);
+    visit_({job.ids, job.source.ends_document, job.is_text, &job.source, job.fault});
   }
   wave_.clear();
   wave_bytes_ = 0;
 }
 
 void Encoder::Encode(Job& job) const try {
+  if (encode_record_) {
+    job.malformed = true;
+    job.ids = encode_record_(job.text);
+    job.malformed = job.is_text = false;
+  }
   if (job.is_text) job.ids = tokenizer_->Encode(job.text, job.place);
   if (vocab_size_ == 0) return;
-  const auto past = std::ranges::find_if(job.ids, [&](int32_t id) { return id >= vocab_size_; });
+  const auto past = std::ranges::find_if(job.ids, [&](int32_t id) { return id != kPairBreak && IdOf(id) >= vocab_size_; });
   if (past == job.ids.end()) return;
-  if (!job.is_text) Fail("the token {} is past vocab_size={}. Raise that, or check the column", *past, vocab_size_);
+  if (!job.is_text) Fail("the token {} is past vocab_size={}. Raise that, or check the column", IdOf(*past), vocab_size_);
   if (job.source.file->format == FileFormat::kPlainText) {
     job.source.line += std::ranges::count(tokenizer_->Decode({job.ids.begin(), past}), '\n');
   }

@@ -17,7 +17,11 @@ struct Encoded {
   std::span<const int32_t> ids;
   bool ends_document;
   bool was_text;
+  const Passage* source;   // Without its content.
+  std::string_view fault;  // Why a record gave no ids, if it is malformed.
 };
+// From a whole record to marked ids.
+using EncodeRecord = std::function<std::vector<int32_t>(std::string_view)>;
 using VisitIds = std::function<void(const Encoded&)>;
 
 // Tokenizes on all cores and in bounded memory, and gives each document, in order, the ids that Encode gives it whole.
@@ -25,8 +29,8 @@ using VisitIds = std::function<void(const Encoded&)>;
 class Encoder {
  public:
   // Without a tokenizer, text is an error. Unless `vocab_size` is 0, so is a token past it.
-  Encoder(const Tokenizer* tokenizer, int64_t vocab_size, VisitIds visit)
-      : tokenizer_(tokenizer), vocab_size_(vocab_size), visit_(std::move(visit)) {}
+  Encoder(const Tokenizer* tokenizer, int64_t vocab_size, VisitIds visit, EncodeRecord encode_record = {})
+      : tokenizer_(tokenizer), vocab_size_(vocab_size), visit_(std::move(visit)), encode_record_(std::move(encode_record)) {}
 
   void Add(Passage passage);
 
@@ -42,6 +46,7 @@ class Encoder {
     std::vector<int32_t> ids;
     bool is_text;
     std::string fault;
+    bool malformed = false;  // The fault spoils only this record.
   };
 
   void Queue(Job job);
@@ -50,6 +55,7 @@ class Encoder {
   const Tokenizer* tokenizer_;
   int64_t vocab_size_;
   VisitIds visit_;
+  EncodeRecord encode_record_;
   ThreadPool pool_;
   std::string uncut_;
   Place place_ = Place::kStart;  // Of `uncut_` in its document.

@@ -27,11 +27,11 @@ std::vector<double> Shares(const RowBatches& data) {
 
 // The sources as one.
 RowFacts Total(const RowBatches& data) {
-  RowFacts total{.documents = 0};
+  RowFacts total{.documents = 0, .noun = data.sources()[0].rows->facts().noun};
   for (const RowSource& source : data.sources()) {
     const RowFacts& facts = source.rows->facts();
     for (const auto count : {&RowFacts::rows, &RowFacts::tokens, &RowFacts::targets, &RowFacts::long_documents,
-                             &RowFacts::dropped_tokens}) {
+                             &RowFacts::dropped_tokens, &RowFacts::scored, &RowFacts::useless}) {
       total.*count += facts.*count;
     }
     total.documents =
@@ -86,7 +86,7 @@ std::vector<SegmentView> ViewRow(const DataReport& report, int64_t row) {
   for (int64_t at = row * length; at < (row + 1) * length && batch.segments.ints()[at] > 0; ++at) {
     if (batch.positions.ints()[at] == 0) segments.push_back({{false, {batch.inputs.ints()[at]}}});
     const bool scored = batch.scored.ints()[at] != 0;
-    if (!scored && at + 1 == (row + 1) * length) break;  // That target is only a filler.
+    if (!scored && at + 1 == (row + 1) * length && batch.targets.ints()[at] == 0) break;  // That target is only a filler.
     if (segments.back().back().scored != scored) segments.back().push_back({scored});
     segments.back().back().ids.push_back(batch.targets.ints()[at]);
   }
@@ -148,7 +148,9 @@ Object FactsJson(const RowFacts& facts, int64_t length) {
           {"rows", facts.rows},
           {"packing_efficiency", Ratio(facts.targets, facts.rows * length)},
           {"long_documents", facts.long_documents},
-          {"dropped_tokens", facts.dropped_tokens}};
+          {"dropped_tokens", facts.dropped_tokens},
+          {"scored_tokens", facts.scored > 0 ? facts.scored : facts.targets},
+          {"left_out_examples", facts.useless}};
 }
 
 }  // namespace
@@ -163,12 +165,13 @@ std::vector<std::string> SummarizeData(const RowBatches& data, int64_t length) {
     std::string line =
         facts.shards > 0
             ? fmt::format("{} tokens in {}, {}", facts.tokens, Counted(facts.shards, "shard"), rows)
-            : fmt::format("{}, {} tokens, {} that are {}% full", Counted(facts.documents.value_or(0), "document"),
+            : fmt::format("{}, {} tokens, {} that are {}% full", Counted(facts.documents.value_or(0), facts.noun),
                           facts.tokens, rows, 100 * facts.targets / (facts.rows * length));
+    if (facts.scored > 0) line += fmt::format("; {} tokens are scored", facts.scored);
     if (facts.dropped_tokens > 0) {
       line += fmt::format("; {} tokens ({:.1f}%) are dropped{}", facts.dropped_tokens,
                           100 * Ratio(facts.dropped_tokens, facts.tokens),
-                          facts.shards > 0 ? " at the ends of files" : ", which use_truncation=false would keep");
+                          facts.shards > 0 ? " at the ends of files" : facts.scored > 0 ? " from " + Counted(facts.long_documents, facts.noun) : ", which use_truncation=false would keep");
     }
     if (shares.size() > 1) {
       line = fmt::format("{:.3g}% from {:?}: {}; an epoch of the mixture reads {:.3g}% of them",
@@ -188,6 +191,7 @@ std::string DataReport::Text() const {
   };
   add("Documents", total.documents ? std::to_string(*total.documents) : "unknown without document_start_token");
   add("Tokens", std::to_string(total.tokens));
+  if (total.scored > 0) add("Scored", fmt::format("{} ({:.1f}% of those in rows)", total.scored, 100 * Ratio(total.scored, total.targets)));
   std::string lengths;
   for (const auto& [name, value] : Quantiles(data)) {
     lengths += fmt::format("{}{} {}", lengths.empty() ? "" : ", ", name, value);
@@ -195,8 +199,9 @@ std::string DataReport::Text() const {
   if (!lengths.empty()) add("Lengths", lengths);
   add("Rows", fmt::format("{} of {} tokens, {:.2f}% full", total.rows, length,
                           100 * Ratio(total.targets, total.rows * length)));
-  add("Cut", fmt::format("{} longer than a row; {} dropped ({:.2f}%)", Counted(total.long_documents, "document"),
+  add("Cut", fmt::format("{} longer than a row; {} dropped ({:.2f}%)", Counted(total.long_documents, total.noun),
                          Counted(total.dropped_tokens, "token"), 100 * Ratio(total.dropped_tokens, total.tokens)));
+  if (total.useless > 0) add("Left out", fmt::format("{}, cut before the answer", Counted(total.useless, total.noun)));
   if (data.sources().size() > 1) {
     for (const std::string& line : SummarizeData(data, length)) add("Mixture", line);
   }

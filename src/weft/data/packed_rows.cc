@@ -1,5 +1,7 @@
 #include "weft/data/packed_rows.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "weft/base/log.h"
@@ -10,26 +12,65 @@ namespace weft {
 namespace {
 
 struct PackNotes {
-  int64_t joined = 0, targets = 0, long_documents = 0, dropped_tokens = 0;
+  int64_t joined = 0, max_prompt = 0;
+  int64_t documents = 0, tokens = 0, targets = 0, long_documents = 0, dropped_tokens = 0, scored = 0, useless = 0;
 };
+
+FittedExample FitAt(const CacheEntry& documents, int64_t number, int64_t length, int64_t max_prompt) {
+  const int64_t first = number == 0 ? 0 : documents.ends().At<int64_t>(number - 1);
+  std::vector<int32_t> marked(documents.ends().At<int64_t>(number) - first);
+  documents.values().Read(first, std::span(marked));
+  return FitExample(marked, length, max_prompt);
+}
+
+void CutExample(const FittedExample& example, int64_t number, PackNotes& notes, BlockFile& pieces) {
+  notes.tokens += example.tokens;
+  notes.dropped_tokens += example.tokens - example.kept;
+  if (example.kept < example.tokens) ++notes.long_documents;
+  if (example.sequences.empty()) {
+    ++notes.useless;
+    return;
+  }
+  notes.targets += example.inputs();
+  for (const auto& ids : example.sequences) notes.scored += std::count_if(ids.begin() + 1, ids.end(), IsScored);
+  pieces.Append(Segment{number, example.inputs()});
+}
+
+void CutDocument(Segment document, const PackOptions& options, PackNotes& notes, BlockFile& pieces) {
+  const int64_t longest = options.packing == PackingType::kConcat ? INT64_MAX : options.length;
+  int64_t inputs = document.length - (options.joined ? 0 : 1);  // By itself, a document's last token predicts nothing.
+  if (inputs > options.length) {
+    ++notes.long_documents;
+    if (options.truncate) notes.dropped_tokens += std::exchange(inputs, options.length) - options.length;
+  }
+  notes.tokens += document.length;
+  notes.targets += inputs;
+  for (int64_t at = 0; at < inputs; at += std::min(longest, inputs)) {
+    pieces.Append(Segment{document.first + at, std::min(longest, inputs - at)});
+  }
+}
 
 // Cuts each document into the pieces that the packer takes.
 PackNotes Cut(const CacheEntry& documents, const PackOptions& options, BlockFile& pieces) {
-  PackNotes notes{.joined = options.joined ? 1 : 0};
-  const int64_t longest = options.packing == PackingType::kConcat ? INT64_MAX : options.length;
-  int64_t first = 0;
+  PackNotes notes{.joined = options.joined ? 1 : 0, .max_prompt = options.max_prompt};
+  const bool examples = documents.notes<DocumentNotes>().examples > 0;
+  const int64_t count = documents.ends().size<int64_t>();
+  const int64_t held = options.held_out_share == 0 ? 0 : std::max<int64_t>(std::llround(options.held_out_share * static_cast<double>(count)), 1);
+  Require<UsageError>(held < count, "eval_fraction={} holds out all {} of the documents. Lower it, or set eval_files", options.held_out_share, count);
+  const Random order = Random(0).Fork("held out");
+  int64_t first = 0, next = 0;
   ForEach<int64_t>(documents.ends(), [&](int64_t end) {
-    int64_t inputs = end - first - (options.joined ? 0 : 1);  // By itself, a document's last token predicts nothing.
-    if (inputs > options.length) {
-      ++notes.long_documents;
-      if (options.truncate) notes.dropped_tokens += std::exchange(inputs, options.length) - options.length;
-    }
-    notes.targets += inputs;
-    for (int64_t at = 0; at < inputs; at += std::min(longest, inputs)) {
-      pieces.Append(Segment{first + at, std::min(longest, inputs - at)});
-    }
+    const Segment document{first, end - first};
+    const int64_t number = next++;
     first = end;
+    if (held > 0 && (Permute(order, count, number) < held) != options.held_out) return;
+    ++notes.documents;
+    if (!examples) return CutDocument(document, options, notes, pieces);
+    CutExample(FitAt(documents, number, options.length, options.max_prompt), number, notes, pieces);
   });
+  Require(notes.useless < notes.documents,
+          "no token carries loss: max_target_length={} cuts each of the {} examples before its answer{}. Raise it", options.length, notes.documents,
+          documents.notes<DocumentNotes>().examples > 1 ? "s differ" : "");
   return notes;
 }
 
@@ -63,10 +104,11 @@ void Pack(const CacheEntry& documents, const PackOptions& options, CacheEntry& i
 
 std::shared_ptr<CacheEntry> PackDocuments(const CacheEntry& documents, const PackOptions& options) {
   Require(options.length > 0, "rows need a positive length, not {}", options.length);
-  const std::string recipe = fmt::format("{} {:x} {} {} {} {} {} {}", documents.folder().filename().string(),
+  const std::string recipe = fmt::format("{} {:x} {} {} {} {} {} {} {} {} {}", documents.folder().filename().string(),
                                          documents.notes<DocumentNotes>().fingerprint, options.length,
                                          static_cast<int>(options.packing), options.max_segments, options.truncate,
-                                         options.joined, options.shuffle ? std::to_string(options.seed) : "in order");
+                                         options.joined, options.shuffle ? std::to_string(options.seed) : "in order",
+ options.max_prompt, options.held_out_share, options.held_out);
   return CacheEntry::Get(documents.folder().parent_path() / CacheEntry::Name("rows", recipe), [&](CacheEntry& index) {
     Pack(documents, options, index);
     Require(index.ends().bytes() > 0, "there is nothing to predict in rows of {}. Raise max_target_length",
@@ -75,14 +117,19 @@ std::shared_ptr<CacheEntry> PackDocuments(const CacheEntry& documents, const Pac
 }
 
 PackedRows::PackedRows(std::shared_ptr<const CacheEntry> documents, std::shared_ptr<const CacheEntry> index)
-    : documents_(std::move(documents)), index_(std::move(index)), joined_(index_->notes<PackNotes>().joined != 0) {
+    : documents_(std::move(documents)), index_(std::move(index)), joined_(index_->notes<PackNotes>().joined != 0),
+      examples_(documents_->notes<DocumentNotes>().examples > 0), max_prompt_(index_->notes<PackNotes>().max_prompt) {
+  constexpr std::string_view kNouns[] = {"document", "example", "pair"};
   const auto notes = index_->notes<PackNotes>();
   facts_ = {.rows = index_->ends().size<int64_t>(),
-            .documents = documents_->ends().size<int64_t>(),
-            .tokens = documents_->values().size<int32_t>(),
+            .documents = notes.documents,
+            .tokens = notes.tokens,
             .targets = notes.targets,
             .long_documents = notes.long_documents,
             .dropped_tokens = notes.dropped_tokens,
+            .scored = notes.scored,
+            .useless = notes.useless,
+            .noun = kNouns[documents_->notes<DocumentNotes>().examples],
             .fingerprint = fmt::format("{:016x}", documents_->notes<DocumentNotes>().fingerprint)};
 }
 
@@ -100,6 +147,11 @@ void PackedRows::Read(int64_t number, Row row) const try {
   if (joined_) pieces.back().length = 1;
   ids.clear();
   for (const Segment& piece : pieces) {
+    if (examples_) {
+      const FittedExample example = FitAt(*documents_, piece.first, std::ssize(row.inputs), max_prompt_);
+      for (const std::vector<int32_t>& sequence : example.sequences) row.AddSegment(sequence);
+      continue;
+    }
     gather(piece.first, piece.length + (joined_ ? 0 : 1));
     if (joined_ && &piece != &pieces.back()) continue;
     row.AddSegment(ids);

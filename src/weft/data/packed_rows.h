@@ -16,9 +16,15 @@ struct PackOptions {
   bool joined = false;       // With kConcat: a row is one segment, and a document's last token predicts the next one.
   bool shuffle = true;
   uint64_t seed = 0;
+  int64_t max_prompt = 0;  // Of a pair.
+
+  // This share of the documents is held out, and the rows have either those or the others.
+  double held_out_share = 0;
+  bool held_out = false;
 };
 
-// An entry beside that of TokenizeDocuments, whose records are rows of Segments.
+// An entry beside that of TokenizeDocuments, whose records are rows of Segments. An example is never split: its
+// Segment has its number, and its length in the row.
 std::shared_ptr<CacheEntry> PackDocuments(const CacheEntry& documents, const PackOptions& options);
 
 // Both entries are on disk, so memory does not grow with the corpus.
@@ -31,7 +37,8 @@ class PackedRows final : public Rows {
 
  private:
   std::shared_ptr<const CacheEntry> documents_, index_;
-  bool joined_;
+  bool joined_, examples_;
+  int64_t max_prompt_;
 };
 
 }  // namespace weft

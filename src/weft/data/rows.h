@@ -6,19 +6,22 @@
 #include <span>
 #include <string>
 
+#include "weft/data/marked_ids.h"
+
 namespace weft {
 
 // One row of a Batch, all zeros at first.
 struct Row {
   // Writes the segment after the last: `ids` but its last as the inputs, and `ids` but its first as the targets.
+  // They may be marked.
   void AddSegment(std::span<const int32_t> ids) {
     ++count;
     for (int32_t i = 0; i + 1 < std::ssize(ids); ++i, ++filled) {
-      inputs[filled] = ids[i];
-      targets[filled] = ids[i + 1];
+      inputs[filled] = IdOf(ids[i]);
+      targets[filled] = IdOf(ids[i + 1]);
       positions[filled] = i;
       segments[filled] = count;
-      scored[filled] = 1;
+      scored[filled] = IsScored(ids[i + 1]) ? 1 : 0;
     }
   }
 
@@ -35,6 +38,9 @@ struct RowFacts {
   int64_t targets = 0;               // Places in the rows that are not padding.
   int64_t long_documents = 0;        // That do not fit a row.
   int64_t dropped_tokens = 0;
+  int64_t scored = 0;   // Of the targets, if the documents are examples.
+  int64_t useless = 0;  // Examples that are left out, as nothing to learn from fits a row.
+  std::string_view noun = "document";
   int64_t shards = 0;       // Files, if the rows are cut from those.
   std::string fingerprint;  // Of the tokens.
 };

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "weft/base/log.h"
+#include "weft/chat/chat_template.h"
 #include "weft/inference/engine.h"
 #include "weft/inference/prompt.h"
 #include "weft/inference/prompts_file.h"
@@ -22,9 +23,17 @@ void NoteUnused(const Config& c, const SamplingOptions& options) {
   note("decode_sampling_nucleus_p", options.nucleus_p == c.decode_sampling_nucleus_p);
 }
 
-std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer, const Prompt& prompt) {
-  std::vector<int32_t> ids = tokenizer.Encode(prompt.text);
-  if (const std::optional<int32_t> start = StartOfPrompt(config, tokenizer, ids)) ids.insert(ids.begin(), *start);
+std::string AsChat(const Config& config, const ChatTemplate& chat, const std::string& text) {
+  nlohmann::ordered_json messages;
+  if (!config.system_prompt.empty()) messages.push_back({{"role", "system"}, {"content", config.system_prompt}});
+  messages.push_back({{"role", "user"}, {"content", text}});
+  return chat.Render({messages.dump()}).text;
+}
+
+std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer, const std::optional<ChatTemplate>& chat, const Prompt& prompt) {
+  std::vector<int32_t> ids = tokenizer.Encode(chat ? AsChat(config, *chat, prompt.text) : prompt.text);
+  const std::optional<int32_t> start = chat ? std::nullopt : StartOfPrompt(config, tokenizer, ids);
+  if (start) ids.insert(ids.begin(), *start);
   Require<UsageError>(!ids.empty(), "{} is empty, and the tokenizer has no token to start from: give some text",
                       prompt.where);
   Require<UsageError>(std::ssize(ids) <= config.max_target_length,
@@ -68,12 +77,13 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
   std::vector<Prompt> prompts{{config.prompt, "prompt"}};
   if (from_file) prompts = ReadPrompts(config.prompts_file);
   const Tokenizer tokenizer = TokenizerFor(config, model);
+  const auto chat = config.use_chat_template ? std::optional(ChatTemplate(tokenizer, config)) : std::nullopt;
   std::vector requests(prompts.size(), RequestOf(config));
   NoteUnused(config, requests[0].sampling);
   int64_t longest = 0;
   for (size_t i = 0; i < prompts.size(); ++i) {
-    requests[i].prompt = EncodePrompt(config, tokenizer, prompts[i]);
-    requests[i].place = prompts[i].text.empty() ? Place::kStart : Place::kMidText;
+    requests[i].prompt = EncodePrompt(config, tokenizer, chat, prompts[i]);
+    requests[i].place = chat || prompts[i].text.empty() ? Place::kStart : Place::kMidText;
     requests[i].sampling.seed += i;
     longest = std::max(longest, std::ssize(requests[i].prompt));
   }
@@ -89,7 +99,7 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
 
   const auto start = std::chrono::steady_clock::now();
   const bool streams = !from_file && !config.return_log_prob;
-  if (streams) emit(config.prompt);
+  if (streams && !chat) emit(config.prompt);
   std::vector<EngineOutput> results(prompts.size());
   Strings texts;
   while (!engine->idle()) {

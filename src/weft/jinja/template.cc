@@ -1,6 +1,7 @@
 #include "weft/jinja/template.h"
 
 #include <deque>
+#include <map>
 #include <span>
 
 #include "weft/base/error.h"
@@ -30,6 +31,12 @@ enum class Flow : uint8_t { kOn, kNextItem, kLeaveLoop };
 class Renderer {
  public:
   Rendering Run(const Node& root, const Entries& variables) try {
+    if (const Value* messages = Find(variables, "messages"); messages != nullptr && messages->is(Value::kList)) {
+      result_.turns.resize(messages->items().size());
+      for (size_t i = 0; i < result_.turns.size(); ++i) {
+        if (messages->items()[i].is(Value::kDict)) turn_of_[&messages->items()[i].entries()] = i;
+      }
+    }
     Execute(root, Within(std::make_shared<Scope>(Scope{variables, nullptr})));
     if (misplaced_span_) result_.generated.clear();
     return std::move(result_);
@@ -109,7 +116,11 @@ class Renderer {
     while (const std::optional<Value> item = loop->Next()) {
       const ScopePointer inner = scope_with(*item);
       inner->variables.emplace_back(name, variable);
+      const size_t begin = result_.text.size();
       const Flow flow = Execute(node.children[3], inner);
+      if (item->is(Value::kDict) && result_.text.size() > begin && turn_of_.contains(&item->entries())) {
+        result_.turns[turn_of_[&item->entries()]] = {begin, result_.text.size()};
+      }
       if (flow == Flow::kLeaveLoop) break;
       finished_once |= flow == Flow::kOn;
     }
@@ -251,6 +262,7 @@ class Renderer {
   Rendering result_;
   std::string* out_ = &result_.text;
   std::deque<Entries> namespaces_;
+  std::map<const Entries*, size_t> turn_of_;  // Slices and filters hand on the same dicts.
   bool misplaced_span_ = false;
   int line_ = 1;
   int depth_ = 0;

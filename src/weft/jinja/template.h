@@ -14,6 +14,8 @@ struct Rendering {
   std::string text;
   // What lies within {% generation %} tags. Empty if a macro or a {% set %} holds one, as its place is then unknown.
   std::vector<Span> generated;
+  // For each item of the variable `messages`, what a loop over them wrote for it. Empty if none wrote to the text.
+  std::vector<Span> turns;
 };
 
 // A Jinja template in the environment that transformers gives chat templates. It renders as it does there, or throws an

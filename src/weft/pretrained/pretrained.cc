@@ -105,6 +105,12 @@ Tokenizer TokenizerFor(const Config& config, const Pretrained& pretrained) {
   return named;
 }
 
+int64_t ContextOf(const Config& config) {
+  if (config.trainable_position_size > 0) return config.trainable_position_size;
+  const bool published = config.weight_form == "transformers" && config.max_position_embeddings != Config().max_position_embeddings;
+  return published ? config.max_position_embeddings : config.max_target_length;
+}
+
 std::vector<int32_t> EosIds(const Config& config, const Tokenizer& tokenizer) {
   std::vector<int32_t> ids;
   for (const std::string& id : config.eos_token_ids) ids.push_back(std::stoi(id));

@@ -52,6 +52,9 @@ std::string ListFaults(Strings faults);
 // The tokenizer that the weights were trained with. One named by tokenizer_path must be the same.
 Tokenizer TokenizerFor(const Config& config, const Pretrained& pretrained);
 
+// The longest sequence that the model is known to take. Fine-tuning on shorter rows does not change it.
+int64_t ContextOf(const Config& config);
+
 // The ids that end generation.
 std::vector<int32_t> EosIds(const Config& config, const Tokenizer& tokenizer);
 

@@ -25,6 +25,7 @@ std::set<std::string_view> KeysThatMayChange() {
                                   "text_encoding",
                                   "tokenizer_path",
                                   "teacher",
+                                  "eos_token_ids",
                                   "eval_files",
                                   "eval_interval",
                                   "eval_start_step",

@@ -8,10 +8,12 @@
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/cluster/agree.h"
+#include "weft/config/data_keys.h"
 #include "weft/data/packed_rows.h"
 #include "weft/data/shard_rows.h"
 #include "weft/data/share_entry.h"
 #include "weft/data/train_tokenizer.h"
+#include "weft/train/example_encoder.h"
 
 namespace weft {
 namespace {
@@ -48,9 +50,57 @@ PackingType PackingOf(const Config& config) {
 }  // namespace
 
 Dataset::Dataset(const Config& config, DataUse use)
-    : config_(config), training_(use == DataUse::kTraining), options_{.cache = CacheFolder(config)} {
+    : config_(config), use_(use), training_(use == DataUse::kTraining), options_{.cache = CacheFolder(config)} {
   if (!cluster::IsFirst()) return;
-  for (DataSource& source : FindSources(config, use)) parts_.push_back({std::move(source)});
+  for (DataSource& source : FindSources(config, use, ReadsExamples(config))) parts_.push_back({std::move(source)});
+  for (Part& part : parts_) {
+    Require<UsageError>(part.corpus || (!config.use_dpo && config.eval_fraction == 0), "{} is shards of tokens, which have {}", part.named.name,
+                        config.use_dpo ? "no pairs for DPO" : "no documents for eval_fraction to hold out. Set eval_files");
+    if (part.HasExamples()) Recognize(part);
+  }
+}
+
+// The first record tells. All methods but DPO can also learn from plain documents.
+void Dataset::Recognize(Part& part) const {
+  const ExampleOptions options = ExampleOptionsOf(config_, use_);
+  if (!options.pairs && !part.corpus->files()[0].HasRecords()) return part.corpus->ReadOnlyTheColumn();
+  const std::string record = FirstText(*part.corpus).value_or("");
+  try {
+    if (!options.pairs && IsDocument(record, options)) return part.corpus->ReadOnlyTheColumn();
+    part.first = ReadExample(record, options);
+  } catch (const Error&) {  // NOLINT(*-empty-catch): Read reports it, with its place.
+  }
+}
+
+bool Dataset::HasExamples() const { return std::ranges::any_of(parts_, &Part::HasExamples); }
+
+int64_t Dataset::LongestExample() const {
+  int64_t longest = 0;
+  for (const Part& part : parts_) {
+    if (!part.HasExamples()) continue;
+    const int64_t spare = config_.use_dpo ? 3 : 1;  // Each sequence's last token, and the break between two.
+    int64_t first = 0;
+    ForEach<int64_t>(part.documents->ends(), [&](int64_t end) { longest = std::max(longest, end - std::exchange(first, end) - spare); });
+  }
+  return longest;
+}
+
+void Dataset::PrepareExamples(const Tokenizer& tokenizer) {
+  const auto encoder = std::make_shared<ExampleEncoder>(config_, use_, tokenizer, options_.text_marks);
+  options_.tokenizer = &tokenizer;
+  options_.encode_record = [encoder](std::string_view record) { return encoder->Encode(record); };
+  options_.record_recipe = encoder->Recipe();
+  for (const Part& part : parts_) {
+    if (!part.first) continue;
+    const std::string how = encoder->Describe(*part.first);
+    if (!training_) continue;
+    Log("Reading {}: {}", part.named.name, how);
+    if (!part.first->is_conversation()) continue;
+    end_of_turn_ = EndOfTurn(*encoder->chat(), tokenizer);
+    if (end_of_turn_) continue;
+    Log("warning: the chat template ends an answer with no special token of this tokenizer, so the model will not know "
+        "when to stop. Give a template that suits it with chat_template_path");
+  }
 }
 
 int64_t Dataset::FixedLength() const { return parts_.empty() ? 0 : parts_[0].instance_length; }
@@ -58,15 +108,16 @@ int64_t Dataset::FixedLength() const { return parts_.empty() ? 0 : parts_[0].ins
 bool Dataset::AllowsText() const { return training_ ? config_.tokenize_train_data : config_.tokenize_eval_data; }
 
 bool Dataset::NeedsTokenizer() const {
-  return AllowsText() &&
-         std::ranges::any_of(parts_, [](const Part& part) { return part.corpus && StartsWithText(*part.corpus); });
+  return (AllowsText() || HasExamples()) &&
+         std::ranges::any_of(parts_, [](const Part& part) { return part.corpus && FirstText(*part.corpus); });
 }
 
 Tokenizer Dataset::TrainTokenizer() const {
+  Require<UsageError>(!HasExamples(), "there is no model to start from. Name one, as in `weft sft hf://owner/name train_files=...`, or set tokenizer_path to train a new one");
   if (parts_.size() == 1 && parts_[0].corpus) return weft::TrainTokenizer(*parts_[0].corpus, config_.vocab_size);
   CorpusOptions all;
   for (const Part& part : parts_) {
-    if (!part.corpus || !StartsWithText(*part.corpus)) {
+    if (!part.corpus || !FirstText(*part.corpus)) {
       Fail<UsageError>("{} is tokens, and is mixed with text. Set tokenizer_path to their tokenizer", part.named.name);
     }
     const Strings before = std::exchange(all, part.corpus->options()).patterns;
@@ -88,6 +139,7 @@ int64_t Dataset::Read(const std::optional<Tokenizer>& tokenizer, int64_t vocab_s
     };
     options_.text_marks = marks(config_.add_bos, config_.add_eos);
     options_.id_marks = marks(bos_on_ids, eos_on_ids);
+    if (HasExamples()) PrepareExamples(*tokenizer);
   }
   int64_t needed = 0;
   for (Part& part : parts_) {
@@ -113,6 +165,9 @@ int64_t Dataset::Read(const std::optional<Tokenizer>& tokenizer, int64_t vocab_s
 }
 
 void Dataset::CheckKeysSuit() const {
+  const bool splits = PackingOf(config_) == PackingType::kConcat || (config_.IsSet("use_truncation") && !config_.use_truncation);
+  Require<UsageError>(!splits || !HasExamples(),
+                      "an answer must share a row with its prompt, so examples take neither grain_packing_type=concat_then_split nor use_truncation=false");
   const auto is_shards = [](const Part& part) { return part.shards.has_value(); };
   const bool packs = !config_.packing || config_.max_segments_per_seq != -1 || config_.IsSet("grain_packing_type");
   Require<UsageError>(!packs || FixedLength() > 0 || !std::ranges::all_of(parts_, is_shards),
@@ -125,14 +180,28 @@ void Dataset::CheckKeysSuit() const {
                                                              : "is text, whose documents are kept apart anyway");
 }
 
+void Dataset::CheckExamplesFit(const Part& part, const RowFacts& facts) const {
+  if (!part.HasExamples() || facts.long_documents == 0 || (config_.max_prompt_length > 0 && LongestExample() <= config_.max_target_length)) return;
+  const std::string lost = config_.use_dpo ? "are left out, as what fits of their answers is the same or nothing"
+                                           : "are cut before their answer, and are left out";
+  Log("warning: {} of the {} {}s {} {} do not fit max_target_length={}{} and are cut{}. max_target_length={} holds all",
+      facts.long_documents, facts.documents.value_or(0), facts.noun, training_ ? "in" : "held out in", part.named.name,
+      config_.max_target_length, config_.use_dpo ? ", which holds the prompt twice and both answers," : "",
+      facts.useless > 0 ? fmt::format("; {} of them {}", facts.useless, lost) : "", LongestExample());
+}
+
 std::shared_ptr<Rows> Dataset::ShareDocuments(Part& part) const {
+  const int64_t segments = config_.max_segments_per_seq;
   const PackOptions pack{.length = config_.max_target_length,
                          .packing = PackingOf(config_),
-                         .max_segments = config_.packing ? config_.max_segments_per_seq : 1,
+                         .max_segments = !config_.packing ? 1 : config_.use_dpo && segments > 1 ? segments / 2 : segments,
                          .truncate = config_.use_truncation,
                          .joined = !config_.reset_attention_mask,
                          .shuffle = training_ && config_.enable_data_shuffling,
-                         .seed = static_cast<uint64_t>(config_.data_shuffle_seed)};
+                         .seed = static_cast<uint64_t>(config_.data_shuffle_seed),
+                         .max_prompt = config_.max_prompt_length,
+                         .held_out_share = config_.eval_fraction,
+                         .held_out = !training_};
   std::shared_ptr<CacheEntry> index;
   if (part.corpus) {
     try {
@@ -144,7 +213,9 @@ std::shared_ptr<Rows> Dataset::ShareDocuments(Part& part) const {
     }
   }
   std::shared_ptr<CacheEntry> documents = ShareEntry(options_.cache, part.documents);
-  return std::make_shared<PackedRows>(std::move(documents), ShareEntry(options_.cache, index));
+  auto rows = std::make_shared<PackedRows>(std::move(documents), ShareEntry(options_.cache, index));
+  CheckExamplesFit(part, rows->facts());
+  return rows;
 }
 
 // Shards are not copied: every process reads its rows from where they lie.

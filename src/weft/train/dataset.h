@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "weft/chat/example.h"
 #include "weft/data/documents.h"
 #include "weft/data/row_batches.h"
 #include "weft/train/data_sources.h"
@@ -19,6 +20,13 @@ class Dataset {
   // The length that the data fixes its rows at, or 0.
   int64_t FixedLength() const;
 
+  // Whether it is conversations, prompts with completions or pairs, and not documents.
+  bool HasExamples() const;
+
+  // After Read: the row that holds the longest of those, and the token that ends a turn if they are conversations.
+  int64_t LongestExample() const;
+  std::optional<int32_t> end_of_turn() const { return end_of_turn_; }
+
   // Whether the data has text to tokenize, and not only ids.
   bool NeedsTokenizer() const;
   Tokenizer TrainTokenizer() const;
@@ -34,15 +42,23 @@ class Dataset {
   struct Part : DataSource {
     std::shared_ptr<CacheEntry> documents;
     Shards::Survey survey;
+    std::optional<Example> first;  // If the corpus has examples, and its first record is sound.
+
+    bool HasExamples() const { return corpus && corpus->options().whole; }
   };
 
+  void Recognize(Part& part) const;
+  void PrepareExamples(const Tokenizer& tokenizer);
+  void CheckExamplesFit(const Part& part, const RowFacts& facts) const;
   bool AllowsText() const;
   void CheckKeysSuit() const;
   std::shared_ptr<Rows> ShareDocuments(Part& part) const;
   std::shared_ptr<Rows> ShareShards(const Part& part) const;
 
   const Config& config_;
+  DataUse use_;
   bool training_;
+  std::optional<int32_t> end_of_turn_;
   TokenizeOptions options_;
   std::vector<Part> parts_;
 };

@@ -28,6 +28,7 @@ std::map<std::string, std::string> SettingsFiles(const Config& config) {
 }
 
 constexpr int64_t kTokensPerBatch = 4096;  // Enough for the CPU's products to reach their full rate.
+constexpr int64_t kTokensOfExamples = 2048;  // There are few of those, and they should make many steps.
 
 // Gives unset keys their values, and reports them.
 class Choices {
@@ -72,6 +73,20 @@ int64_t UsualLength(const Config& config, const Pretrained* start) {
   return start != nullptr ? std::min<int64_t>(start->config().max_target_length, 2048) : by_width;
 }
 
+// Examples do not see each other, so a longer row than the longest one needs would only make for fewer steps.
+int64_t LengthForExamples(const Config& config, const Pretrained* start, int64_t longest) {
+  const int64_t most = std::min<int64_t>(ContextOf(start != nullptr ? start->config() : config), config.use_dpo ? 4096 : 2048);
+  return std::min<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(longest, 128)), most);
+}
+
+// A model that is taught to end its turn with a token must also be stopped by it.
+void StopAtEndOfTurn(Config& config, const Dataset& train, const std::optional<Tokenizer>& tokenizer) {
+  const std::optional<int32_t> end = train.end_of_turn();
+  const bool missing = end && tokenizer && !config.IsSet("eos_token_ids") && std::ranges::count(EosIds(config, *tokenizer), *end) == 0;
+  if (const int64_t id = cluster::Highest(missing ? *end : -1); id >= 0) config.eos_token_ids.push_back(std::to_string(id));
+  if (missing) Log("The template ends a turn with {:?}, which joins eos_token_ids", tokenizer->Bytes(*end));
+}
+
 // `run` is null if nothing is to be trained.
 Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, Backend& backend) {
   const bool resumed = run != nullptr && run->resumed() != nullptr;
@@ -87,12 +102,16 @@ Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, 
   const int64_t limit = start != nullptr || config.IsSet("vocab_size") ? config.vocab_size : offered;
   int64_t needed = std::max(offered, train.Read(inputs.tokenizer, limit));
   if (eval) needed = std::max(needed, eval->Read(inputs.tokenizer, limit));
+  StopAtEndOfTurn(config, train, inputs.tokenizer);
   Choices choices(config);
   if (start == nullptr) choices.Offer("vocab_size", cluster::Highest(needed));
   if (!resumed) {
     const int64_t fixed = cluster::Highest(train.FixedLength());
-    choices.Offer("max_target_length", fixed > 0 ? fixed : UsualLength(config, start));
-    choices.Offer("per_device_batch_size", std::max<int64_t>(kTokensPerBatch / config.max_target_length, 1));
+    const int64_t longest = cluster::Highest(train.LongestExample());
+    const int64_t usual = longest > 0 ? LengthForExamples(config, start, longest) : UsualLength(config, start);
+    choices.Offer("max_target_length", fixed > 0 ? fixed : usual);
+    const int64_t tokens = longest > 0 ? kTokensOfExamples : kTokensPerBatch;
+    choices.Offer("per_device_batch_size", std::max<int64_t>(tokens / config.max_target_length, 1));
     FitBatch(config, backend);
   }
 

@@ -1,0 +1,124 @@
+#include "weft/train/example_encoder.h"
+
+#include <algorithm>
+
+#include "weft/base/log.h"
+#include "weft/chat/messages.h"
+#include "weft/data/marked_ids.h"
+#include "weft/jinja/json.h"
+#include "weft/jinja/strings.h"
+
+namespace weft {
+namespace {
+
+using jinja::List;
+using jinja::Value;
+
+// OpenAI's format turns a message off by its weight.
+bool IsWanted(const Value& message, bool even_if_blank) {
+  const Value weight = FieldOf(message, "weight");
+  if (RoleOf(message) != "assistant" || (weight.is_number() && weight.number() == 0)) return false;
+  return even_if_blank || IsTrue(FieldOf(message, "tool_calls")) || !jinja::Strip(FieldOf(message, "content").text()).empty();
+}
+
+}  // namespace
+
+ExampleOptions ExampleOptionsOf(const Config& config, DataUse use) {
+  return {NamedColumns(config, use), config.use_dpo, config.use_chat_template};
+}
+
+ExampleEncoder::ExampleEncoder(const Config& config, DataUse use, const Tokenizer& tokenizer, Marks marks)
+    : config_(config),
+      tokenizer_(tokenizer),
+      options_(ExampleOptionsOf(config, use)),
+      marks_(marks),
+      answers_only_(config.use_dpo || config.sft_train_on_completion_only) {
+  if (ChatTemplate::Exists(tokenizer, config)) chat_.emplace(tokenizer, config);
+}
+
+std::string ExampleEncoder::Recipe() const {
+  return fmt::format("{:?} {} {} {} {:?} {:?} {:?}", jinja::Join(options_.columns, "\n"), options_.pairs, options_.always_chat,
+                     answers_only_, config_.chat_template_kwargs, FindChatTemplate(tokenizer_, "default").value_or(""),
+ FindChatTemplate(tokenizer_, "tool_use").value_or(""));
+}
+
+const ChatTemplate& ExampleEncoder::RequireChat() const {
+  if (chat_) return *chat_;
+  Fail<UsageError>(
+      "the data has conversations, and the model has no chat template to write them with. Start from a model that has "
+      "one, or set chat_template_path to a Jinja file or to such a model, as in hf://owner/name-Instruct");
+}
+
+std::string ExampleEncoder::Describe(const Example& first) const {
+  if (!first.prompt.is(Value::kList, Value::kString)) return first.form + " as they are";
+  if (first.is_conversation()) RequireChat();
+  const std::string_view hint = chat_ ? " (use_chat_template=true would make them messages)" : "";
+  return fmt::format("{} {}{}; {} scored", first.form, first.is_conversation() ? "through the chat template" : "as plain text",
+                     first.is_conversation() ? "" : hint,
+                     !answers_only_ ? "every token is" : options_.pairs || first.form.find("rejected") == std::string::npos
+                         ? "only the answers are" : "only the chosen answers are");
+}
+
+MarkedTokens ExampleEncoder::EncodeText(const Example& example, const std::string& answer) const {
+  if (!options_.pairs && jinja::Strip(answer).empty()) return {};
+  const std::string text = example.prompt.text() + answer;
+  MarkedTokens tokens = EncodeMarked(tokenizer_, {text, {{example.prompt.text().size(), text.size()}}});
+  if (marks_.bos && (tokens.ids.empty() || tokens.ids.front() != *marks_.bos)) {
+    tokens.ids.insert(tokens.ids.begin(), *marks_.bos);
+    tokens.scored.insert(tokens.scored.begin(), false);
+  }
+  if (marks_.eos && (tokens.ids.empty() || tokens.ids.back() != *marks_.eos)) {
+    tokens.ids.push_back(*marks_.eos);
+    tokens.scored.push_back(true);
+  }
+  return tokens;
+}
+
+// Mistral's templates, for one, drop the system message of a conversation that ends with an answer.
+void ExampleEncoder::WarnOfLostMessages(const List& messages, std::string_view text) const {
+  for (const Value& message : messages) {
+    if (RoleOf(message) == "assistant" || RoleOf(message) == "tool" || warned_.test()) continue;
+    const std::string_view content = jinja::Strip(jinja::Find(message.entries(), "content")->text());
+    if (jinja::Search(text, content) != text.npos || warned_.test_and_set()) continue;
+    Log("warning: the chat template leaves out or changes a message of the role {:.40?}: {:.60?}", RoleOf(message), content);
+  }
+}
+
+MarkedTokens ExampleEncoder::EncodeMessages(const Example& example, const List& answer) const {
+  List messages = example.prompt.items();
+  std::vector<bool> wanted(messages.size());
+  for (const Value& message : answer) {
+    messages.push_back(message);
+    wanted.push_back(IsWanted(message, options_.pairs));
+  }
+  if (answer.empty() || (answers_only_ && std::ranges::count(wanted, true) == 0)) return {};
+  Conversation rest{.tools = example.tools, .variables = example.variables, .add_generation_prompt = false};
+  MarkedText marked;
+  if (answers_only_) {
+    marked = MarkAnswers(RequireChat(), messages, wanted, rest);
+  } else {
+    rest.messages = jinja::ToJson(Value(messages));
+    marked.text = RequireChat().Render(rest).text;
+  }
+  WarnOfLostMessages(messages, marked.text);
+  return EncodeMarked(tokenizer_, marked);
+}
+
+std::vector<int32_t> ExampleEncoder::Encode(std::string_view record) const {
+  const Example example = ReadExample(record, options_);
+  std::vector<MarkedTokens> sequences;
+  if (!example.ids.empty()) sequences.push_back({example.ids, example.scored});
+  for (const Value& answer : example.answers) {
+    sequences.push_back(example.is_conversation() ? EncodeMessages(example, answer.items()) : EncodeText(example, answer.text()));
+  }
+  const bool all_scored = !answers_only_ && example.ids.empty();
+  std::vector<int32_t> marked;
+  for (const MarkedTokens& sequence : sequences) {
+    if (&sequence != sequences.data()) marked.push_back(kPairBreak);
+    for (size_t i = 0; i < sequence.ids.size(); ++i) marked.push_back(Marked(sequence.ids[i], all_scored || sequence.scored[i]));
+  }
+  if (FitExample(marked, INT32_MAX, 0).sequences.empty()) marked.clear();
+  return marked;
+}
+
+}  // namespace weft

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+
+#include "weft/chat/answers.h"
+#include "weft/chat/example.h"
+#include "weft/data/documents.h"
+#include "weft/train/data_sources.h"
+
+namespace weft {
+
+ExampleOptions ExampleOptionsOf(const Config& config, DataUse use);
+
+// Turns records into marked ids. Threads may call it at once.
+class ExampleEncoder {
+ public:
+  // Both must outlive it. `marks` go around text; a chat template writes its own.
+  ExampleEncoder(const Config& config, DataUse use, const Tokenizer& tokenizer, Marks marks);
+
+  // Empty if no token of the record would carry loss. Throws an Error if it is malformed.
+  std::vector<int32_t> Encode(std::string_view record) const;
+
+  // All that the ids follow from, besides the records, the tokenizer and the marks.
+  std::string Recipe() const;
+
+  // Says how data that starts with this record is taken. It fails if that needs a chat template and there is none.
+  std::string Describe(const Example& first) const;
+
+  const std::optional<ChatTemplate>& chat() const { return chat_; }
+
+ private:
+  MarkedTokens EncodeText(const Example& example, const std::string& answer) const;
+  MarkedTokens EncodeMessages(const Example& example, const jinja::List& answer) const;
+  void WarnOfLostMessages(const jinja::List& messages, std::string_view text) const;
+  const ChatTemplate& RequireChat() const;
+
+  const Config& config_;
+  const Tokenizer& tokenizer_;
+  ExampleOptions options_;
+  Marks marks_;
+  bool answers_only_;
+  std::optional<ChatTemplate> chat_;
+  mutable std::atomic_flag warned_;
+};
+
+}  // namespace weft
