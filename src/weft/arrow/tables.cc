@@ -39,7 +39,8 @@ class Table {
       const int64_t rows = metadata->RowGroup(group)->num_rows();
       int64_t bytes = 0;
       for (const int leaf : leaves) {
-        bytes += std::clamp<int64_t>(metadata->RowGroup(group)->ColumnChunk(leaf)->total_uncompressed_size(), 0, 1LL << 40);
+        bytes +=
+            std::clamp<int64_t>(metadata->RowGroup(group)->ColumnChunk(leaf)->total_uncompressed_size(), 0, 1LL << 40);
       }
       const int64_t row_bytes = std::max<int64_t>(bytes / std::max<int64_t>(rows, 1), 1);
       reader->set_batch_size(std::clamp<int64_t>(kBlockBytes / row_bytes, 1, 256));

@@ -68,7 +68,8 @@ class AnswerFinder {
   }
 
   void RequireTurn(size_t i) const {
-    Require(!TurnOf(whole_, i).empty(), "no loop of the chat template writes messages[{}], so its place is unknown. {}", i, kAdvice);
+    Require(!TurnOf(whole_, i).empty(), "no loop of the chat template writes messages[{}], so its place is unknown. {}",
+            i, kAdvice);
   }
 
   Span AnswerOf(size_t i) {

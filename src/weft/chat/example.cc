@@ -38,7 +38,9 @@ constexpr Form kPairForms[] = {
 // Text in these columns is what a user says. In others it is the very text that the model continues.
 constexpr std::string_view kAskingColumns = "instruction|question";
 
-bool IsBlank(const Value& value) { return value.is(Value::kString) ? jinja::Strip(value.text()).empty() : !IsTrue(value); }
+bool IsBlank(const Value& value) {
+  return value.is(Value::kString) ? jinja::Strip(value.text()).empty() : !IsTrue(value);
+}
 
 // A CSV file has its lists as text.
 bool HoldsMessages(const Value& value) {
@@ -194,10 +196,12 @@ class RecordReader {
     std::vector<std::string_view> answers{form.answer};
     if (!form.rejected.empty()) answers.push_back(form.rejected);
     Example example{.form = jinja::Join(Strings(answers.begin(), answers.end()), " and ")};
-    if (!form.prompt.empty()) example.form = fmt::format("{}{}{}", form.prompt, answers.size() > 1 ? ", " : " and ", example.form);
+    if (!form.prompt.empty())
+      example.form = fmt::format("{}{}{}", form.prompt, answers.size() > 1 ? ", " : " and ", example.form);
 
     const bool answers_are_text = !HoldsMessages(Column(form.answer)) && (!form.prompt.empty() || answers.size() > 1);
-    const bool asks = options_.always_chat || !IsBlank(Column("system")) || Contains(kAskingColumns, Lower(form.prompt));
+    const bool asks =
+        options_.always_chat || !IsBlank(Column("system")) || Contains(kAskingColumns, Lower(form.prompt));
     if (answers_are_text && !asks && !HoldsMessages(Column(form.prompt))) {
       example.prompt = Text(form.prompt);
       for (const std::string_view name : answers) example.answers.emplace_back(Text(name));
@@ -205,7 +209,8 @@ class RecordReader {
       return example;
     }
     Require(!answers_are_text || !form.prompt.empty(),
-            "{} are texts that hold their own prompt, which cannot be made messages. Unset use_chat_template", example.form);
+            "{} are texts that hold their own prompt, which cannot be made messages. Unset use_chat_template",
+            example.form);
     for (const std::string_view name : answers) example.answers.emplace_back(Messages(name, "assistant"));
     // Some data sets have the prompt in a column, and again at the start of each answer.
     const List& first = example.answers[0].items();
@@ -221,7 +226,8 @@ class RecordReader {
   List Numbers(std::string_view name) const {
     const Value list = Column(name);
     const auto is_whole = [](const Value& item) { return item.is(Value::kInt, Value::kBool); };
-    Require(list.is(Value::kList) && std::ranges::all_of(list.items(), is_whole), "{} must be a list of whole numbers", name);
+    Require(list.is(Value::kList) && std::ranges::all_of(list.items(), is_whole), "{} must be a list of whole numbers",
+            name);
     return list.items();
   }
 
@@ -237,7 +243,8 @@ class RecordReader {
       if (!Has(name)) continue;
       example.form += fmt::format(" and {}", name);
       const List marks = Numbers(name);
-      Require(marks.size() == example.ids.size(), "{} has {} items, and {} has {}", name, marks.size(), kIds, example.ids.size());
+      Require(marks.size() == example.ids.size(), "{} has {} items, and {} has {}", name, marks.size(), kIds,
+              example.ids.size());
       for (size_t i = 0; i < marks.size(); ++i) {
         const int64_t mark = marks[i].integer();
         const bool left_out = mark == (name == "labels" ? -100 : 0);
@@ -255,8 +262,12 @@ class RecordReader {
 
 }  // namespace
 
-Example ReadExample(std::string_view record, const ExampleOptions& options) { return RecordReader(record, options).Read(); }
+Example ReadExample(std::string_view record, const ExampleOptions& options) {
+  return RecordReader(record, options).Read();
+}
 
-bool IsDocument(std::string_view record, const ExampleOptions& options) { return RecordReader(record, options).IsDocument(); }
+bool IsDocument(std::string_view record, const ExampleOptions& options) {
+  return RecordReader(record, options).IsDocument();
+}
 
 }  // namespace weft

@@ -23,8 +23,8 @@ struct Example {
 };
 
 struct ExampleOptions {
-  Strings columns;          // As the user names them. If empty, the usual names are looked for.
-  bool pairs = false;       // Otherwise a pair gives only its chosen answer.
+  Strings columns;           // As the user names them. If empty, the usual names are looked for.
+  bool pairs = false;        // Otherwise a pair gives only its chosen answer.
   bool always_chat = false;  // A prompt and answers that are text become messages.
 };
 

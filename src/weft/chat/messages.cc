@@ -27,7 +27,8 @@ Value ContentOf(const Value& content) {
   if (!content.is(Value::kList)) return content;
   std::string text;
   for (const Value& part : content.items()) {
-    Require(FieldOf(part, "text").is(Value::kString), "a part of its content is not text, and Weft trains only on text");
+    Require(FieldOf(part, "text").is(Value::kString),
+            "a part of its content is not text, and Weft trains only on text");
     text += FieldOf(part, "text").text();
   }
   return text;
@@ -51,7 +52,8 @@ class MessageReader {
     if (share_gpt && role == "tool") message.emplace_back("tool_call_id", CallId());
     // Templates ask whether a field is there, so one that is null must not be.
     for (const auto& [key, value] : given.entries()) {
-      if (!Contains("role|content|from|value", Lower(key.text())) && !value.is(Value::kNone)) Assign(message, key, value);
+      if (!Contains("role|content|from|value", Lower(key.text())) && !value.is(Value::kNone))
+        Assign(message, key, value);
     }
     return Value(std::move(message));
   }

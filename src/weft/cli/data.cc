@@ -42,12 +42,14 @@ int32_t TakeCount(Strings& args, std::string_view name, int32_t usual, int32_t l
 bool IsModel(const std::string& name) {
   const auto has = [&](const char* file) { return Inspect(Path(name) / file).exists(); };
   if (Source::IsHub(name)) return !name.starts_with("hf://datasets/");
-  return name.find('=') == name.npos && Inspect(name).is_folder() && (has("config.json") || has("config.yml") || has("manifest.json"));
+  return name.find('=') == name.npos && Inspect(name).is_folder() &&
+         (has("config.json") || has("config.yml") || has("manifest.json"));
 }
 
 Config ReadInspected(Strings args) {
   if (!args.empty() && IsMethod(args[0])) {
-    Require<UsageError>(args[0] != "rl", "the rows of weft rl are the model's own, and its run keeps them in completions.jsonl");
+    Require<UsageError>(args[0] != "rl",
+                        "the rows of weft rl are the model's own, and its run keeps them in completions.jsonl");
     return ReadTrainArguments(args[0], std::span(args).subspan(1)).config;
   }
   if (!args.empty() && IsModel(args[0])) {
@@ -72,7 +74,8 @@ void ImplyMethod(Config& config) {
     } catch (const Error&) {
       continue;
     }
-    Log("note: these are {}, so they are shown as weft {} reads them", pairs ? "pairs" : "examples", pairs ? "dpo" : "sft");
+    Log("note: these are {}, so they are shown as weft {} reads them", pairs ? "pairs" : "examples",
+        pairs ? "dpo" : "sft");
     (pairs ? config.use_dpo : config.use_sft) = true;
     if (!pairs && !config.IsSet("sft_train_on_completion_only")) config.sft_train_on_completion_only = true;
     return;

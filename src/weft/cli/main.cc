@@ -40,7 +40,8 @@ constexpr Command kCommands[] = {
     {.name = "sft",
      .run = SftCommand,
      .summary = "Fine-tune a model on conversations, or on prompts and their completions.",
-     .usage = "  weft sft [MODEL] [CONFIG.yml] [KEY=VALUE ...]     a run's folder, a Hugging Face folder or hf://owner/name\n"
+     .usage = "  weft sft [MODEL] [CONFIG.yml] [KEY=VALUE ...]     a run's folder, a Hugging Face folder or "
+              "hf://owner/name\n"
               "  The new run is out/sft. The same command again resumes it.\n",
      .examples = "  weft sft hf://HuggingFaceTB/SmolLM2-135M-Instruct train_files=chats.jsonl lora_rank=16\n"
                  "  weft sft out/a train_files=alpaca.json chat_template_path=my.jinja eval_fraction=0.05\n",

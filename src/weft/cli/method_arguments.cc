@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
-
 #include "weft/base/log.h"
 #include "weft/cli/model_arguments.h"
 #include "weft/config/interpolate.h"
-#include "weft/config/yaml.h"
 #include "weft/config/words.h"
+#include "weft/config/yaml.h"
 
 namespace weft {
 namespace {
@@ -21,7 +20,8 @@ struct Recipe {
   std::string_view settings;  // As "a=1|b=2".
 };
 
-constexpr std::string_view kEveryMethod = "checkpoint_period=100|max_num_checkpoints_to_keep=2|save_checkpoint_on_start=false";
+constexpr std::string_view kEveryMethod =
+    "checkpoint_period=100|max_num_checkpoints_to_keep=2|save_checkpoint_on_start=false";
 constexpr Recipe kRecipes[] = {
     {"sft", "use_sft", "2e-5", "2e-4", "adam_weight_decay=0|sft_train_on_completion_only=true"},
     {"dpo", "use_dpo", "1e-6", "2e-5", "adam_weight_decay=0"},
@@ -32,7 +32,8 @@ constexpr Recipe kRecipes[] = {
 // They count as set, so that the run's config.yml gives the same run to any command.
 Strings Apply(const Recipe& recipe, Config& config) {
   const bool lora = config.lora_rank > 0 || !config.lora_restore_path.empty();
-  const std::string all = fmt::format("learning_rate={}|{}|{}", lora ? recipe.lora_rate : recipe.rate, recipe.settings, kEveryMethod);
+  const std::string all =
+      fmt::format("learning_rate={}|{}|{}", lora ? recipe.lora_rate : recipe.rate, recipe.settings, kEveryMethod);
   Strings applied;
   for (const std::string_view setting : Words(all)) {
     const size_t equals = setting.find('=');

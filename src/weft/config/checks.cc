@@ -149,15 +149,20 @@ void CheckData(const Config& c, Checker& check) {
 
 void CheckPostTraining(const Config& c, Checker& check) {
   // A student may be distilled on conversations, as MaxText's files do with use_sft.
-  check.RefuseIf(std::ranges::count(std::array{c.use_sft || c.use_distillation, c.use_dpo, c.use_grpo}, true) > 1,
-                 "use_sft|use_dpo|use_grpo|use_distillation",
-                 "a run has one method, and this config selects several of use_sft, use_dpo, use_grpo and use_distillation");
+  check.RefuseIf(
+      std::ranges::count(std::array{c.use_sft || c.use_distillation, c.use_dpo, c.use_grpo}, true) > 1,
+      "use_sft|use_dpo|use_grpo|use_distillation",
+      "a run has one method, and this config selects several of use_sft, use_dpo, use_grpo and use_distillation");
   check.WarnIf(!c.use_dpo && c.max_prompt_length > 0, "max_prompt_length has no effect without use_dpo");
-  check.WarnIf(!ReadsExamples(c) && c.sft_train_on_completion_only, "sft_train_on_completion_only has no effect without use_sft");
-  check.RefuseIf(!ReadsExamples(c) && !c.use_grpo && std::max(c.train_data_columns.size(), c.eval_data_columns.size()) > 1,
-                 "train_data_columns|eval_data_columns",
-                 "train_data_columns and eval_data_columns cannot be several columns: pre-training reads one, and more are for use_sft and use_dpo");
-  check.RefuseIf(c.use_dpo && c.dataset_type == "synthetic", "use_dpo|dataset_type", "use_dpo needs pairs, and dataset_type=synthetic has none");
+  check.WarnIf(!ReadsExamples(c) && c.sft_train_on_completion_only,
+               "sft_train_on_completion_only has no effect without use_sft");
+  check.RefuseIf(
+      !ReadsExamples(c) && !c.use_grpo && std::max(c.train_data_columns.size(), c.eval_data_columns.size()) > 1,
+      "train_data_columns|eval_data_columns",
+      "train_data_columns and eval_data_columns cannot be several columns: pre-training reads one, and more are for "
+      "use_sft and use_dpo");
+  check.RefuseIf(c.use_dpo && c.dataset_type == "synthetic", "use_dpo|dataset_type",
+                 "use_dpo needs pairs, and dataset_type=synthetic has none");
   check.RefuseIf(c.use_dpo && !c.target_length_schedule.empty(), "use_dpo|target_length_schedule",
                  "target_length_schedule would cut the pairs of use_dpo apart; remove it");
   check.RefuseIf(c.eval_fraction > 0 && (!c.eval_files.empty() || c.use_grpo || c.dataset_type == "synthetic"),

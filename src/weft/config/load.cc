@@ -55,7 +55,8 @@ class Loader {
     ImplyDatasetType();
     ImplyPacking(config_);
     if (!config_.IsSet("use_distillation")) {
-      config_.use_distillation |= !config_.teacher.empty() || !config_.teacher_overrides.empty() || !config_.offline_data_dir.empty();
+      config_.use_distillation |=
+          !config_.teacher.empty() || !config_.teacher_overrides.empty() || !config_.offline_data_dir.empty();
     }
     NameTheRun();
     config_.Derive();

@@ -44,11 +44,11 @@ class CacheEntry {
   const BlockFile& values() const { return *files_[0]; }
   const BlockFile& ends() const { return *files_[1]; }
 
-  // Notes are a struct of numbers. Until some are set, they are its defaults.
+  // Notes are a struct of numbers. Until some are set they are its defaults, as are fields that it has gained since.
   template <class Notes>
   Notes notes() const {
     Notes notes;
-    if (note_bytes.size() == sizeof notes) std::memcpy(&notes, note_bytes.data(), sizeof notes);
+    note_bytes.copy(reinterpret_cast<char*>(&notes), sizeof notes);
     return notes;
   }
   template <class Notes>

@@ -17,7 +17,7 @@ constexpr std::string_view kNoLoss =
 
 std::string Recipe(const Corpus& corpus, const TokenizeOptions& options) {
   const CorpusOptions& read = corpus.options();
-  std::string recipe = fmt::format("2 {:?} {:?} {} {}", read.column, read.encoding, read.max_bad_records,
+  std::string recipe = fmt::format("{:?} {:?} {} {}", read.column, read.encoding, read.max_bad_records,
                                    options.tokenizer != nullptr ? options.tokenizer->Fingerprint() : "none");
   for (const Marks& marks : {options.text_marks, options.id_marks}) {
     recipe += fmt::format(" {} {}", marks.bos.value_or(-1), marks.eos.value_or(-1));
@@ -56,7 +56,8 @@ class DocumentWriter {
 // The same for examples, which come whole. It counts in `notes` those that are left out.
 class ExampleWriter {
  public:
-  ExampleWriter(CacheEntry& entry, DocumentNotes& notes, int64_t max_bad) : entry_(entry), notes_(notes), max_bad_(max_bad) {}
+  ExampleWriter(CacheEntry& entry, DocumentNotes& notes, int64_t max_bad)
+      : entry_(entry), notes_(notes), max_bad_(max_bad) {}
 
   void operator()(const Encoded& example) const {
     constexpr int64_t kMostNamed = 3;
@@ -82,7 +83,8 @@ void Tokenize(const Corpus& corpus, const TokenizeOptions& options, CacheEntry& 
   auto notes = entry.notes<DocumentNotes>();
   if (const int64_t kept = entry.ends().size<int64_t>(); kept > 0) Log("Tokenizing goes on after {} documents", kept);
   const bool whole = corpus.options().whole;
-  const VisitIds write = whole ? VisitIds(ExampleWriter(entry, notes, corpus.options().max_bad_records)) : DocumentWriter(entry, options);
+  const VisitIds write =
+      whole ? VisitIds(ExampleWriter(entry, notes, corpus.options().max_bad_records)) : DocumentWriter(entry, options);
   Encoder encoder(options.tokenizer, options.vocab_size, write, whole ? options.encode_record : nullptr);
   const int64_t commit_bytes = options.commit_bytes * AvailableCores();
   int64_t uncommitted = 0;
@@ -168,7 +170,8 @@ std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const Tokeni
   }
   const int64_t blank = notes.left_out.blank, bad = notes.left_out.bad + notes.malformed;
   if (notes.unscored > 0) {
-    Log("warning: left out {} record{} of {} in which no token carries loss: {}", notes.unscored, notes.unscored == 1 ? "" : "s", name, kNoLoss);
+    Log("warning: left out {} record{} of {} in which no token carries loss: {}", notes.unscored,
+        notes.unscored == 1 ? "" : "s", name, kNoLoss);
   }
   if (blank > 0) Log("Tokenizing: left out {} blank document{}", blank, blank == 1 ? "" : "s");
   if (bad > 0) Log("warning: left out {} bad record{} of {}", bad, bad == 1 ? "" : "s", name);

@@ -33,11 +33,11 @@ struct DocumentNotes {
   int64_t files = 0, documents_of_file = 0;
   LeftOut left_out;  // Of those whole files.
 
-  int64_t examples = 0;  // 1 if the documents are marked ids, and 2 if they are pairs of those.
-  int64_t malformed = 0, unscored = 0;  // Records that gave no example.
-
   int64_t vocab_size = 0;    // The least that holds every token.
   uint64_t fingerprint = 0;  // Of the documents' tokens, in order. Paths, dates and line ends play no part.
+
+  int64_t examples = 0;                 // 1 if the documents are marked ids, and 2 if they are pairs of those.
+  int64_t malformed = 0, unscored = 0;  // Records that gave no example.
 };
 
 // The corpus as an entry whose records are its documents, as int32_t, and which has DocumentNotes. Every fault in the

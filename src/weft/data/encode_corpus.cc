@@ -70,9 +70,11 @@ void Encoder::Encode(Job& job) const try {
   }
   if (job.is_text) job.ids = tokenizer_->Encode(job.text, job.place);
   if (vocab_size_ == 0) return;
-  const auto past = std::ranges::find_if(job.ids, [&](int32_t id) { return id != kPairBreak && IdOf(id) >= vocab_size_; });
+  const auto past =
+      std::ranges::find_if(job.ids, [&](int32_t id) { return id != kPairBreak && IdOf(id) >= vocab_size_; });
   if (past == job.ids.end()) return;
-  if (!job.is_text) Fail("the token {} is past vocab_size={}. Raise that, or check the column", IdOf(*past), vocab_size_);
+  if (!job.is_text)
+    Fail("the token {} is past vocab_size={}. Raise that, or check the column", IdOf(*past), vocab_size_);
   if (job.source.file->format == FileFormat::kPlainText) {
     job.source.line += std::ranges::count(tokenizer_->Decode({job.ids.begin(), past}), '\n');
   }

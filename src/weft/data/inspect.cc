@@ -86,7 +86,8 @@ std::vector<SegmentView> ViewRow(const DataReport& report, int64_t row) {
   for (int64_t at = row * length; at < (row + 1) * length && batch.segments.ints()[at] > 0; ++at) {
     if (batch.positions.ints()[at] == 0) segments.push_back({{false, {batch.inputs.ints()[at]}}});
     const bool scored = batch.scored.ints()[at] != 0;
-    if (!scored && at + 1 == (row + 1) * length && batch.targets.ints()[at] == 0) break;  // That target is only a filler.
+    if (!scored && at + 1 == (row + 1) * length && batch.targets.ints()[at] == 0)
+      break;  // That target is only a filler.
     if (segments.back().back().scored != scored) segments.back().push_back({scored});
     segments.back().back().ids.push_back(batch.targets.ints()[at]);
   }
@@ -171,7 +172,9 @@ std::vector<std::string> SummarizeData(const RowBatches& data, int64_t length) {
     if (facts.dropped_tokens > 0) {
       line += fmt::format("; {} tokens ({:.1f}%) are dropped{}", facts.dropped_tokens,
                           100 * Ratio(facts.dropped_tokens, facts.tokens),
-                          facts.shards > 0 ? " at the ends of files" : facts.scored > 0 ? " from " + Counted(facts.long_documents, facts.noun) : ", which use_truncation=false would keep");
+                          facts.shards > 0   ? " at the ends of files"
+                          : facts.scored > 0 ? " from " + Counted(facts.long_documents, facts.noun)
+                                             : ", which use_truncation=false would keep");
     }
     if (shares.size() > 1) {
       line = fmt::format("{:.3g}% from {:?}: {}; an epoch of the mixture reads {:.3g}% of them",
@@ -191,7 +194,8 @@ std::string DataReport::Text() const {
   };
   add("Documents", total.documents ? std::to_string(*total.documents) : "unknown without document_start_token");
   add("Tokens", std::to_string(total.tokens));
-  if (total.scored > 0) add("Scored", fmt::format("{} ({:.1f}% of those in rows)", total.scored, 100 * Ratio(total.scored, total.targets)));
+  if (total.scored > 0)
+    add("Scored", fmt::format("{} ({:.1f}% of those in rows)", total.scored, 100 * Ratio(total.scored, total.targets)));
   std::string lengths;
   for (const auto& [name, value] : Quantiles(data)) {
     lengths += fmt::format("{}{} {}", lengths.empty() ? "" : ", ", name, value);

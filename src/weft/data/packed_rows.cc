@@ -12,8 +12,8 @@ namespace weft {
 namespace {
 
 struct PackNotes {
-  int64_t joined = 0, max_prompt = 0;
-  int64_t documents = 0, tokens = 0, targets = 0, long_documents = 0, dropped_tokens = 0, scored = 0, useless = 0;
+  int64_t joined = 0, targets = 0, long_documents = 0, dropped_tokens = 0;
+  int64_t documents = 0, tokens = 0, max_prompt = 0, scored = 0, useless = 0;
 };
 
 FittedExample FitAt(const CacheEntry& documents, int64_t number, int64_t length, int64_t max_prompt) {
@@ -55,8 +55,11 @@ PackNotes Cut(const CacheEntry& documents, const PackOptions& options, BlockFile
   PackNotes notes{.joined = options.joined ? 1 : 0, .max_prompt = options.max_prompt};
   const bool examples = documents.notes<DocumentNotes>().examples > 0;
   const int64_t count = documents.ends().size<int64_t>();
-  const int64_t held = options.held_out_share == 0 ? 0 : std::max<int64_t>(std::llround(options.held_out_share * static_cast<double>(count)), 1);
-  Require<UsageError>(held < count, "eval_fraction={} holds out all {} of the documents. Lower it, or set eval_files", options.held_out_share, count);
+  const int64_t held = options.held_out_share == 0
+                           ? 0
+                           : std::max<int64_t>(std::llround(options.held_out_share * static_cast<double>(count)), 1);
+  Require<UsageError>(held < count, "eval_fraction={} holds out all {} of the documents. Lower it, or set eval_files",
+                      options.held_out_share, count);
   const Random order = Random(0).Fork("held out");
   int64_t first = 0, next = 0;
   ForEach<int64_t>(documents.ends(), [&](int64_t end) {
@@ -69,8 +72,8 @@ PackNotes Cut(const CacheEntry& documents, const PackOptions& options, BlockFile
     CutExample(FitAt(documents, number, options.length, options.max_prompt), number, notes, pieces);
   });
   Require(notes.useless < notes.documents,
-          "no token carries loss: max_target_length={} cuts each of the {} examples before its answer{}. Raise it", options.length, notes.documents,
-          documents.notes<DocumentNotes>().examples > 1 ? "s differ" : "");
+          "no token carries loss: max_target_length={} cuts each of the {} examples before its answer{}. Raise it",
+          options.length, notes.documents, documents.notes<DocumentNotes>().examples > 1 ? "s differ" : "");
   return notes;
 }
 
@@ -108,7 +111,7 @@ std::shared_ptr<CacheEntry> PackDocuments(const CacheEntry& documents, const Pac
                                          documents.notes<DocumentNotes>().fingerprint, options.length,
                                          static_cast<int>(options.packing), options.max_segments, options.truncate,
                                          options.joined, options.shuffle ? std::to_string(options.seed) : "in order",
- options.max_prompt, options.held_out_share, options.held_out);
+                                         options.max_prompt, options.held_out_share, options.held_out);
   return CacheEntry::Get(documents.folder().parent_path() / CacheEntry::Name("rows", recipe), [&](CacheEntry& index) {
     Pack(documents, options, index);
     Require(index.ends().bytes() > 0, "there is nothing to predict in rows of {}. Raise max_target_length",
@@ -117,8 +120,11 @@ std::shared_ptr<CacheEntry> PackDocuments(const CacheEntry& documents, const Pac
 }
 
 PackedRows::PackedRows(std::shared_ptr<const CacheEntry> documents, std::shared_ptr<const CacheEntry> index)
-    : documents_(std::move(documents)), index_(std::move(index)), joined_(index_->notes<PackNotes>().joined != 0),
-      examples_(documents_->notes<DocumentNotes>().examples > 0), max_prompt_(index_->notes<PackNotes>().max_prompt) {
+    : documents_(std::move(documents)),
+      index_(std::move(index)),
+      joined_(index_->notes<PackNotes>().joined != 0),
+      examples_(documents_->notes<DocumentNotes>().examples > 0),
+      max_prompt_(index_->notes<PackNotes>().max_prompt) {
   constexpr std::string_view kNouns[] = {"document", "example", "pair"};
   const auto notes = index_->notes<PackNotes>();
   facts_ = {.rows = index_->ends().size<int64_t>(),

@@ -30,7 +30,8 @@ std::string AsChat(const Config& config, const ChatTemplate& chat, const std::st
   return chat.Render({messages.dump()}).text;
 }
 
-std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer, const std::optional<ChatTemplate>& chat, const Prompt& prompt) {
+std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer,
+                                  const std::optional<ChatTemplate>& chat, const Prompt& prompt) {
   std::vector<int32_t> ids = tokenizer.Encode(chat ? AsChat(config, *chat, prompt.text) : prompt.text);
   const std::optional<int32_t> start = chat ? std::nullopt : StartOfPrompt(config, tokenizer, ids);
   if (start) ids.insert(ids.begin(), *start);

@@ -10,7 +10,8 @@ namespace {
 
 class SourceFinder {
  public:
-  SourceFinder(const Config& config, DataUse use, bool whole) : c_(config), training_(use == DataUse::kTraining || config.eval_fraction > 0), whole_(whole) {}
+  SourceFinder(const Config& config, DataUse use, bool whole)
+      : c_(config), training_(use == DataUse::kTraining || config.eval_fraction > 0), whole_(whole) {}
 
   std::vector<DataSource> Find() const {
     const std::string_view key = training_ ? TrainDataKey(c_) : EvalDataKey(c_);
@@ -45,8 +46,8 @@ class SourceFinder {
       source.shards.emplace(shards, c_.npy_dtype == "uint16" ? 2 : 4);
     } else {
       const Strings columns = NamedColumns(c_, Pick(DataUse::kTraining, DataUse::kEvaluation));
-      source.corpus = Corpus({source.named.patterns, columns.empty() ? "text" : columns[0],
-                              c_.text_encoding, c_.base_output_directory, c_.max_bad_records, format, whole_});
+      source.corpus = Corpus({source.named.patterns, columns.empty() ? "text" : columns[0], c_.text_encoding,
+                              c_.base_output_directory, c_.max_bad_records, format, whole_});
     }
     return source;
   }
@@ -78,10 +79,13 @@ class SourceFinder {
 }  // namespace
 
 Strings NamedColumns(const Config& config, DataUse use) {
-  const auto named = [](const Strings& columns, bool is_set) { return is_set || columns != Strings{"text"} ? columns : Strings(); };
+  const auto named = [](const Strings& columns, bool is_set) {
+    return is_set || columns != Strings{"text"} ? columns : Strings();
+  };
   const Strings train = named(config.train_data_columns, config.IsSet("train_data_columns"));
   const Strings eval = named(config.eval_data_columns, config.IsSet("eval_data_columns"));
-  return use == DataUse::kTraining || config.eval_fraction > 0 || (eval.empty() && ReadsExamples(config)) ? train : eval;
+  return use == DataUse::kTraining || config.eval_fraction > 0 || (eval.empty() && ReadsExamples(config)) ? train
+                                                                                                          : eval;
 }
 
 std::vector<DataSource> FindSources(const Config& config, DataUse use, bool whole) {

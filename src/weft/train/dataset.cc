@@ -54,8 +54,10 @@ Dataset::Dataset(const Config& config, DataUse use)
   if (!cluster::IsFirst()) return;
   for (DataSource& source : FindSources(config, use, ReadsExamples(config))) parts_.push_back({std::move(source)});
   for (Part& part : parts_) {
-    Require<UsageError>(part.corpus || (!config.use_dpo && config.eval_fraction == 0), "{} is shards of tokens, which have {}", part.named.name,
-                        config.use_dpo ? "no pairs for DPO" : "no documents for eval_fraction to hold out. Set eval_files");
+    Require<UsageError>(
+        part.corpus || (!config.use_dpo && config.eval_fraction == 0), "{} is shards of tokens, which have {}",
+        part.named.name,
+        config.use_dpo ? "no pairs for DPO" : "no documents for eval_fraction to hold out. Set eval_files");
     if (part.HasExamples()) Recognize(part);
   }
 }
@@ -80,7 +82,8 @@ int64_t Dataset::LongestExample() const {
     if (!part.HasExamples()) continue;
     const int64_t spare = config_.use_dpo ? 3 : 1;  // Each sequence's last token, and the break between two.
     int64_t first = 0;
-    ForEach<int64_t>(part.documents->ends(), [&](int64_t end) { longest = std::max(longest, end - std::exchange(first, end) - spare); });
+    ForEach<int64_t>(part.documents->ends(),
+                     [&](int64_t end) { longest = std::max(longest, end - std::exchange(first, end) - spare); });
   }
   return longest;
 }
@@ -113,7 +116,9 @@ bool Dataset::NeedsTokenizer() const {
 }
 
 Tokenizer Dataset::TrainTokenizer() const {
-  Require<UsageError>(!HasExamples(), "there is no model to start from. Name one, as in `weft sft hf://owner/name train_files=...`, or set tokenizer_path to train a new one");
+  Require<UsageError>(!HasExamples(),
+                      "there is no model to start from. Name one, as in `weft sft hf://owner/name train_files=...`, or "
+                      "set tokenizer_path to train a new one");
   if (parts_.size() == 1 && parts_[0].corpus) return weft::TrainTokenizer(*parts_[0].corpus, config_.vocab_size);
   CorpusOptions all;
   for (const Part& part : parts_) {
@@ -165,9 +170,11 @@ int64_t Dataset::Read(const std::optional<Tokenizer>& tokenizer, int64_t vocab_s
 }
 
 void Dataset::CheckKeysSuit() const {
-  const bool splits = PackingOf(config_) == PackingType::kConcat || (config_.IsSet("use_truncation") && !config_.use_truncation);
+  const bool splits =
+      PackingOf(config_) == PackingType::kConcat || (config_.IsSet("use_truncation") && !config_.use_truncation);
   Require<UsageError>(!splits || !HasExamples(),
-                      "an answer must share a row with its prompt, so examples take neither grain_packing_type=concat_then_split nor use_truncation=false");
+                      "an answer must share a row with its prompt, so examples take neither "
+                      "grain_packing_type=concat_then_split nor use_truncation=false");
   const auto is_shards = [](const Part& part) { return part.shards.has_value(); };
   const bool packs = !config_.packing || config_.max_segments_per_seq != -1 || config_.IsSet("grain_packing_type");
   Require<UsageError>(!packs || FixedLength() > 0 || !std::ranges::all_of(parts_, is_shards),
@@ -181,20 +188,24 @@ void Dataset::CheckKeysSuit() const {
 }
 
 void Dataset::CheckExamplesFit(const Part& part, const RowFacts& facts) const {
-  if (!part.HasExamples() || facts.long_documents == 0 || (config_.max_prompt_length > 0 && LongestExample() <= config_.max_target_length)) return;
-  const std::string lost = config_.use_dpo ? "are left out, as what fits of their answers is the same or nothing"
-                                           : "are cut before their answer, and are left out";
-  Log("warning: {} of the {} {}s {} {} do not fit max_target_length={}{} and are cut{}. max_target_length={} holds all",
+  if (!part.HasExamples() || facts.long_documents == 0 ||
+      (config_.max_prompt_length > 0 && LongestExample() <= config_.max_target_length))
+    return;
+  const std::string_view lost = config_.use_dpo ? "before the answers differ" : "before the answer";
+  Log("warning: {} of the {} {}s {} {} do not fit max_target_length={}{} and lose tokens{}. max_target_length={} holds "
+      "all",
       facts.long_documents, facts.documents.value_or(0), facts.noun, training_ ? "in" : "held out in", part.named.name,
       config_.max_target_length, config_.use_dpo ? ", which holds the prompt twice and both answers," : "",
-      facts.useless > 0 ? fmt::format("; {} of them {}", facts.useless, lost) : "", LongestExample());
+      facts.useless > 0 ? fmt::format(", {} of them cut {} and left out", facts.useless, lost) : "", LongestExample());
 }
 
 std::shared_ptr<Rows> Dataset::ShareDocuments(Part& part) const {
   const int64_t segments = config_.max_segments_per_seq;
   const PackOptions pack{.length = config_.max_target_length,
                          .packing = PackingOf(config_),
-                         .max_segments = !config_.packing ? 1 : config_.use_dpo && segments > 1 ? segments / 2 : segments,
+                         .max_segments = !config_.packing                  ? 1
+                                         : config_.use_dpo && segments > 1 ? segments / 2
+                                                                           : segments,
                          .truncate = config_.use_truncation,
                          .joined = !config_.reset_attention_mask,
                          .shuffle = training_ && config_.enable_data_shuffling,

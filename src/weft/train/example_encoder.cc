@@ -18,7 +18,8 @@ using jinja::Value;
 bool IsWanted(const Value& message, bool even_if_blank) {
   const Value weight = FieldOf(message, "weight");
   if (RoleOf(message) != "assistant" || (weight.is_number() && weight.number() == 0)) return false;
-  return even_if_blank || IsTrue(FieldOf(message, "tool_calls")) || !jinja::Strip(FieldOf(message, "content").text()).empty();
+  return even_if_blank || IsTrue(FieldOf(message, "tool_calls")) ||
+         !jinja::Strip(FieldOf(message, "content").text()).empty();
 }
 
 }  // namespace
@@ -37,9 +38,10 @@ ExampleEncoder::ExampleEncoder(const Config& config, DataUse use, const Tokenize
 }
 
 std::string ExampleEncoder::Recipe() const {
-  return fmt::format("{:?} {} {} {} {:?} {:?} {:?}", jinja::Join(options_.columns, "\n"), options_.pairs, options_.always_chat,
-                     answers_only_, config_.chat_template_kwargs, FindChatTemplate(tokenizer_, "default").value_or(""),
- FindChatTemplate(tokenizer_, "tool_use").value_or(""));
+  return fmt::format("{:?} {} {} {} {:?} {:?} {:?}", jinja::Join(options_.columns, "\n"), options_.pairs,
+                     options_.always_chat, answers_only_, config_.chat_template_kwargs,
+                     FindChatTemplate(tokenizer_, "default").value_or(""),
+                     FindChatTemplate(tokenizer_, "tool_use").value_or(""));
 }
 
 const ChatTemplate& ExampleEncoder::RequireChat() const {
@@ -53,10 +55,12 @@ std::string ExampleEncoder::Describe(const Example& first) const {
   if (!first.prompt.is(Value::kList, Value::kString)) return first.form + " as they are";
   if (first.is_conversation()) RequireChat();
   const std::string_view hint = chat_ ? " (use_chat_template=true would make them messages)" : "";
-  return fmt::format("{} {}{}; {} scored", first.form, first.is_conversation() ? "through the chat template" : "as plain text",
-                     first.is_conversation() ? "" : hint,
-                     !answers_only_ ? "every token is" : options_.pairs || first.form.find("rejected") == std::string::npos
-                         ? "only the answers are" : "only the chosen answers are");
+  return fmt::format(
+      "{} {}{}; {} scored", first.form, first.is_conversation() ? "through the chat template" : "as plain text",
+      first.is_conversation() ? "" : hint,
+      !answers_only_                                                       ? "every token is"
+      : options_.pairs || first.form.find("rejected") == std::string::npos ? "only the answers are"
+                                                                           : "only the chosen answers are");
 }
 
 MarkedTokens ExampleEncoder::EncodeText(const Example& example, const std::string& answer) const {
@@ -80,7 +84,8 @@ void ExampleEncoder::WarnOfLostMessages(const List& messages, std::string_view t
     if (RoleOf(message) == "assistant" || RoleOf(message) == "tool" || warned_.test()) continue;
     const std::string_view content = jinja::Strip(jinja::Find(message.entries(), "content")->text());
     if (jinja::Search(text, content) != text.npos || warned_.test_and_set()) continue;
-    Log("warning: the chat template leaves out or changes a message of the role {:.40?}: {:.60?}", RoleOf(message), content);
+    Log("warning: the chat template leaves out or changes a message of the role {:.40?}: {:.60?}", RoleOf(message),
+        content);
   }
 }
 
@@ -109,13 +114,15 @@ std::vector<int32_t> ExampleEncoder::Encode(std::string_view record) const {
   std::vector<MarkedTokens> sequences;
   if (!example.ids.empty()) sequences.push_back({example.ids, example.scored});
   for (const Value& answer : example.answers) {
-    sequences.push_back(example.is_conversation() ? EncodeMessages(example, answer.items()) : EncodeText(example, answer.text()));
+    sequences.push_back(example.is_conversation() ? EncodeMessages(example, answer.items())
+                                                  : EncodeText(example, answer.text()));
   }
   const bool all_scored = !answers_only_ && example.ids.empty();
   std::vector<int32_t> marked;
   for (const MarkedTokens& sequence : sequences) {
     if (&sequence != sequences.data()) marked.push_back(kPairBreak);
-    for (size_t i = 0; i < sequence.ids.size(); ++i) marked.push_back(Marked(sequence.ids[i], all_scored || sequence.scored[i]));
+    for (size_t i = 0; i < sequence.ids.size(); ++i)
+      marked.push_back(Marked(sequence.ids[i], all_scored || sequence.scored[i]));
   }
   if (FitExample(marked, INT32_MAX, 0).sequences.empty()) marked.clear();
   return marked;

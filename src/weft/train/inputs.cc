@@ -27,7 +27,7 @@ std::map<std::string, std::string> SettingsFiles(const Config& config) {
   return {{"quant_cfg_path", std::to_string(Random(0).Fork(ReadFile(config.quant_cfg_path, 1 << 20)).Bits(0))}};
 }
 
-constexpr int64_t kTokensPerBatch = 4096;  // Enough for the CPU's products to reach their full rate.
+constexpr int64_t kTokensPerBatch = 4096;    // Enough for the CPU's products to reach their full rate.
 constexpr int64_t kTokensOfExamples = 2048;  // There are few of those, and they should make many steps.
 
 // Gives unset keys their values, and reports them.
@@ -75,15 +75,18 @@ int64_t UsualLength(const Config& config, const Pretrained* start) {
 
 // Examples do not see each other, so a longer row than the longest one needs would only make for fewer steps.
 int64_t LengthForExamples(const Config& config, const Pretrained* start, int64_t longest) {
-  const int64_t most = std::min<int64_t>(ContextOf(start != nullptr ? start->config() : config), config.use_dpo ? 4096 : 2048);
+  const int64_t most =
+      std::min<int64_t>(ContextOf(start != nullptr ? start->config() : config), config.use_dpo ? 4096 : 2048);
   return std::min<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(longest, 128)), most);
 }
 
 // A model that is taught to end its turn with a token must also be stopped by it.
 void StopAtEndOfTurn(Config& config, const Dataset& train, const std::optional<Tokenizer>& tokenizer) {
   const std::optional<int32_t> end = train.end_of_turn();
-  const bool missing = end && tokenizer && !config.IsSet("eos_token_ids") && std::ranges::count(EosIds(config, *tokenizer), *end) == 0;
-  if (const int64_t id = cluster::Highest(missing ? *end : -1); id >= 0) config.eos_token_ids.push_back(std::to_string(id));
+  const bool missing =
+      end && tokenizer && !config.IsSet("eos_token_ids") && std::ranges::count(EosIds(config, *tokenizer), *end) == 0;
+  if (const int64_t id = cluster::Highest(missing ? *end : -1); id >= 0)
+    config.eos_token_ids.push_back(std::to_string(id));
   if (missing) Log("The template ends a turn with {:?}, which joins eos_token_ids", tokenizer->Bytes(*end));
 }
 
