@@ -114,7 +114,7 @@ std::vector<Array> ArraysOf(const Batch& batch) {
   return arrays;
 }
 
-Rows ColumnsOf(const Tensors& columns) {
+Columns ColumnsOf(const Tensors& columns) {
   return {columns[kInputs],   columns[kTargets], columns[kPositions],
           columns[kSegments], columns[kScored],  {columns.begin() + kExtras, columns.end()}};
 }

@@ -11,7 +11,7 @@ namespace weft {
 // Parameters for the arrays of a Batch, in the order of ArraysOf.
 Tensors BatchParameters(const Config& config, int64_t rows);
 std::vector<Array> ArraysOf(const Batch& batch);
-Rows ColumnsOf(const Tensors& columns);
+Columns ColumnsOf(const Tensors& columns);
 
 // Models that a loss reads and no step changes. Each has no weights if the loss does without it.
 struct FixedModels {
