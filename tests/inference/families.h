@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/deepseek.h"
 #include "support/files.h"
 #include "support/tiny_model.h"
 #include "weft/pretrained/pretrained.h"
@@ -17,6 +18,8 @@ inline std::vector<Strings> EveryKindOfLayer() {
           {"decoder_block=gemma4_small", "inhomogeneous_layer_cycle_interval=2", "base_num_decoder_layers=4",
            "sliding_window_size=9", "num_kv_shared_layers=2", "global_head_dim=8", "hidden_size_per_layer_input=4",
            "vocab_size_per_layer_input=999", "use_post_attn_norm=true", "use_post_ffw_norm=true"},
+          kLatent + kIndexer,
+          kCompressed,
           {"decoder_block=gpt3", "base_num_kv_heads=4", "trainable_position_size=70"},
           {"decoder_block=speedrun", "base_num_decoder_layers=2", "bigram_embeddings=31", "value_embeddings=true"}};
 }

@@ -183,7 +183,8 @@ def gradients_as_saved(model: Any) -> dict[str, torch.Tensor]:
         weight.data = torch.zeros_like(weight) if weight.grad is None else weight.grad
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
-        return {name: tensor.clone() for name, tensor in load_file(f"{folder}/model.safetensors").items()}
+        saved = load_file(f"{folder}/model.safetensors")
+        return {"lm_head.weight" if name == "head.weight" else name: x.float().clone() for name, x in saved.items()}
 
 
 def weights_of(model: Any) -> list[torch.Tensor]:

@@ -50,6 +50,15 @@ std::string ModelOf(const std::string& block) {
       {"gemma2", "gemma2-2b sliding_window_size=8 base_num_decoder_layers=1"},
       {"gemma3", "gemma3-4b sliding_window_size=8 base_num_decoder_layers=6"},
       {"olmo3", "olmo3-7b sliding_window_size=8 base_num_decoder_layers=4"},
+      {"deepseek",
+       "deepseek3-tiny base_num_decoder_layers=2 first_num_dense_layers=1 head_dim=128 base_num_query_heads=2 "
+       "base_num_kv_heads=2 qk_nope_head_dim=8 qk_rope_head_dim=4 v_head_dim=6 num_experts=4 num_experts_per_tok=2 "
+       "use_indexer=true indexer_n_heads=2 indexer_head_dim=8 indexer_topk=5 indexer_sparse_training=true "
+       "indexer_loss_scaling_factor=0.1 use_qk_clip=true qk_clip_threshold=5"},
+      {"deepseek4",
+       "deepseek4-tiny base_num_decoder_layers=2 first_num_hash_layers=1 compress_ratios=[6,4] base_num_kv_heads=1 "
+       "base_num_query_heads=2 o_groups=2 head_dim=8 qk_rope_head_dim=4 sliding_window_size=5 indexer_topk=2 "
+       "num_experts=4 num_experts_per_tok=2 mhc_expansion_rate=2 sinkhorn_iterations=2"},
       {"speedrun", "default decoder_block=speedrun base_num_decoder_layers=2"},
       {"gpt2", "gpt2 base_num_kv_heads=2"},
       {"gpt3", "gpt3-52k base_num_kv_heads=2"}};

@@ -1,6 +1,9 @@
 #include "weft/pretrained/export.h"
 
+#include <fmt/ranges.h>
+
 #include "pretrained/models.h"
+#include "support/deepseek.h"
 
 namespace weft {
 namespace {
@@ -44,6 +47,7 @@ const std::string kLlama4 = kRouted +
                             "decoder_block=llama4|shared_experts=1|chunk_attn_window_size=5|nope_layer_interval=2|"
                             "inhomogeneous_layer_cycle_interval=2|";
 const std::string kGpt3 = "decoder_block=gpt3|base_num_kv_heads=4|mlp_activations=[gelu]|";
+std::string Joined(const Strings& keys) { return fmt::format("{}|", fmt::join(keys, "|")); }
 
 INSTANTIATE_TEST_SUITE_P(
     Forms, FromScratch,
@@ -73,6 +77,10 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"llama4_scaled", kLlama4 +
                                   "rope_type=llama3.1|llama3_rope_original_length=24|llama3_rope_high_freq_factor=1|"
                                   "temperature_tuning=true|temperature_tuning_floor_scale=3"},
+        Case{"deepseek2", Joined(kLatent) + "routed_score_func=softmax|routed_bias=false|rope_type=yarn|mscale=0.7"},
+        Case{"deepseek3", Joined(kLatent) + "q_lora_rank=8|n_routing_groups=2|topk_routing_group=1"},
+        Case{"deepseek32", Joined(kLatent + kIndexer) + "rope_type=yarn|indexer_n_heads=16"},
+        Case{"deepseek4", Joined(kCompressed) + "rope_type=yarn|indexer_n_heads=16"},
         Case{"gpt3", kGpt3 + "trainable_position_size=32|fused_qkv=true|logits_via_embedding=true"}),
     [](const auto& info) { return info.param.name; });
 

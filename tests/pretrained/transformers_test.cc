@@ -70,16 +70,19 @@ TEST_P(AgainstTransformers, AnEarlierDocumentInTheRowChangesNothing) {
 TEST_P(AgainstTransformers, ImportThenExportGivesTheSameBits) {
   const TempFolder copy;
   Export(config_, *model_, copy.path());
-  const NamedArrays before = ReadSafetensors(folder_ / "model.safetensors");
+  const SafetensorsReader before(folder_ / "model.safetensors");
   const NamedArrays after = ReadSafetensors(copy / "model.safetensors");
-  EXPECT_EQ(after.size(), before.size());
-  for (const auto& [name, tensor] : before) EXPECT_TRUE(SameBits(after.at(name), tensor)) << name;
+  EXPECT_EQ(after.size(), before.entries().size());
+  for (const auto& [name, entry] : before.entries()) {
+    if (!entry.dtype) continue;  // DeepSeek V4's table of experts, which is exported as floats. Its head has two names.
+    EXPECT_TRUE(SameBits(after.at(name == "head.weight" ? "lm_head.weight" : name), before.Read(name))) << name;
+  }
   EXPECT_EQ(Pretrained::Open(copy.path())->config().Values(), config_.Values());
   EXPECT_EQ(config_.eos_token_ids, (Strings{"2", "5"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, AgainstTransformers,
-                         testing::Values("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text",
+                         testing::Values("deepseek_v2", "deepseek_v3", "deepseek_v32", "deepseek_v4", "llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text",
                                          "gemma4_text", "gemma4_text_experts", "gemma4_text_small", "gpt_oss",
                                          "llama4_text", "olmo3", "gpt2", "mixtral", "qwen3_moe"),
                          [](const auto& info) { return info.param; });

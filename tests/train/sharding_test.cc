@@ -1,7 +1,9 @@
 // However a run is laid over devices, it gives the one-device run's numbers.
 
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
+#include "support/deepseek.h"
 #include "support/mpirun.h"
 #include "support/pjrt.h"
 #include "train/meshes.h"
@@ -144,6 +146,15 @@ TEST(Sharding, ChosenBlocksSinksAndSharedKeys) {
   for (const std::string& model : models) {
     ExpectOneDevicesNumbers(
         {8, "ici_tensor_parallelism=2 ici_context_parallelism=2 context_parallel_strategy=ring", model});
+  }
+}
+
+TEST(Sharding, DeepSeeksLossesAndClip) {
+  const Strings latent = kLatent + kIndexer + kTaught + Strings{"mtp_num_layers=1 use_qk_clip=true qk_clip_threshold=3"};
+  for (const Strings& keys : {latent, kCompressed + kTaught}) {
+    const std::string model = fmt::format("{} normalization_layer_epsilon=1", fmt::join(keys, " "));
+    ExpectOneDevicesNumbers({8, "ici_tensor_parallelism=2 ici_context_parallelism=2", model});
+    ExpectOneDevicesNumbers({4, "ici_expert_parallelism=2 gradient_accumulation_steps=2", model});
   }
 }
 
