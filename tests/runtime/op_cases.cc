@@ -249,7 +249,10 @@ ForwardCase PagedCase(std::string name, PageCoding coding, DType stored, int64_t
     const Tensor scores = Emit<PagedScoresOp>(inputs, coding);
     if (block > 0) inputs.push_back(t[7]);
     const Tensor context = Emit<PagedAttentionOp>(inputs, AttentionOptions{0.3F, cap, false, 0, block}, coding);
-    return Tensors{context, Max(context.Sibling(1), -100), scores};
+    inputs[PagedAttentionOp::kValues] = inputs[PagedAttentionOp::kKeys];
+    if (coding != PageCoding::kPlain) inputs[PagedAttentionOp::kValueScales] = inputs[PagedAttentionOp::kKeyScales];
+    const Tensor over_keys = Emit<PagedAttentionOp>(inputs, context.node().As<PagedAttentionOp>()->options, coding, true);
+    return Tensors{context, Max(context.Sibling(1), -100), scores, over_keys};
   };
   return {
       "paged_attention_" + std::move(name),

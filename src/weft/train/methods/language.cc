@@ -2,6 +2,7 @@
 
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/reduce.h"
+#include "weft/nn/pass.h"
 #include "weft/train/methods/method.h"
 
 namespace weft {
