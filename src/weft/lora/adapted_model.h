@@ -24,7 +24,9 @@ Head TraceBase(const Config& config, const Variables& adapted, const Pass& pass,
 // The weights that TraceAdapted declares. Pretrained::LoadPieces fills them.
 Weights AdaptedWeights(const Config& config);
 
-// Whether LoRA trains the weight.
-bool IsTrainedAdapter(const Weight& weight);
+// Which of those LoRA trains, which belong to either adapter, and which stand for a kernel under lora_weight_qtype.
+bool IsTrainedAdapter(std::string_view weight);
+bool IsAdapter(std::string_view weight);
+bool IsCoded(std::string_view weight);
 
 }  // namespace weft

@@ -1,0 +1,226 @@
+#include "weft/lora/adapted_model.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "weft/graph/ops/elementwise.h"
+#include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/routed.h"
+#include "weft/graph/ops/source.h"
+#include "weft/graph/rewrite.h"
+#include "weft/lora/projection.h"
+
+namespace weft {
+namespace {
+
+// A kernel, or a layer or a cast of it, with what goes with it at that place.
+struct Kernel {
+  struct Adapter {
+    Tensor a, b;
+    double scale;
+    bool frozen;
+  };
+
+  std::vector<Tensor*> Parts() {
+    std::vector<Tensor*> parts = words ? std::vector{&words, &scales} : std::vector<Tensor*>();
+    for (Adapter& adapter : adapters) parts.insert(parts.end(), {&adapter.a, &adapter.b});
+    return parts;
+  }
+
+  const Projection* projection;
+  Tensor words, scales;  // With these, the kernel's own tensor is only a key, until nothing reads it.
+  std::vector<Adapter> adapters;
+};
+
+class Transform {
+ public:
+  Transform(const Config& config, const RankRange& ranks) : config_(config), projections_(ProjectionsOf(config)) {
+    if (config.lora_rank > 0) targets_ = TargetsOf(config, projections_);
+    if (!ranks.first || config.lora_frozen_rank == 0) return;
+    const Tensor place = Iota({config.lora_frozen_rank}, 0);
+    chosen_ = Less(place, ExpandDims(ranks.end, 2)) - Less(place, ExpandDims(ranks.first, 2));
+  }
+
+  // The model's weights, with the adapters and with codes in place of kernels.
+  Weights Declare(const Weights& plain) {
+    Weights all;
+    const auto add = [&](const Weights& pair) {
+      all.insert(all.end(), pair.begin(), pair.end());
+      return std::pair(pair[0].parameter, pair[1].parameter);
+    };
+    for (const Weight& weight : plain) {
+      const auto found = std::ranges::find(projections_, weight.name, [](const auto& p) { return p.kernel.name; });
+      const bool coded = found != projections_.end() && found->IsCoded(config_);
+      if (!coded) all.push_back(weight);
+      if (found == projections_.end()) continue;
+      Kernel kernel{&*found};
+      if (coded) std::tie(kernel.words, kernel.scales) = add(found->Coded(config_));
+      if (std::ranges::count(config_.lora_frozen_modules, found->module()) > 0) {
+        const auto [a, b] = add(found->Factors(kFrozenAdapter, config_.lora_frozen_rank));
+        kernel.adapters.push_back({a, b, 1, true});
+      }
+      if (std::ranges::count(targets_, found->module()) > 0) {
+        const auto [a, b] = add(found->Factors(kTrainedAdapter, config_.lora_rank));
+        kernel.adapters.push_back({a, b, AdapterScale(config_), false});
+      }
+      if (!kernel.Parts().empty()) kernels_.emplace(weight.parameter, kernel);
+    }
+    return all;
+  }
+
+  RewriteRule Rule() {
+    return [this](const Node& node, Tensors inputs) -> Tensors {
+      if (std::ranges::none_of(inputs, [&](const Tensor& input) { return kernels_.contains(input); })) {
+        return Rebuild(node, inputs);
+      }
+      if (const auto* scan = node.As<ScanOp>()) return Scan(*scan, inputs);
+      if (const auto* op = node.As<ElementwiseOp>(); op != nullptr && op->math == Math::kCast) {
+        const Kernel& kernel = kernels_.at(inputs[0]);
+        const Tensor cast = Base(inputs[0], op->cast_to);
+        kernels_.emplace(cast, Kernel{.projection = kernel.projection, .adapters = kernel.adapters});
+        return {cast};
+      }
+      if (Projects(node, inputs)) return {Project(node, inputs)};
+      for (Tensor& input : inputs) input = kernels_.contains(input) ? Merged(input) : input;
+      return Rebuild(node, inputs);
+    };
+  }
+
+ private:
+  Tensor Base(const Tensor& key, DType dtype) const {
+    const Kernel& kernel = kernels_.at(key);
+    return kernel.words ? kernel.projection->Widened(config_, kernel.words, kernel.scales, dtype) : Cast(key, dtype);
+  }
+
+  bool Projects(const Node& node, const Tensors& inputs) const {
+    if (kernels_.contains(inputs[0]) || !kernels_.contains(inputs[1])) return false;
+    const auto* einsum = node.As<EinsumOp>();
+    return node.As<RoutedProductOp>() != nullptr ||
+           (einsum != nullptr && SummedDimensions(*einsum) == kernels_.at(inputs[1]).projection->inputs);
+  }
+
+  Tensor Project(const Node& node, Tensors inputs) const {
+    const Kernel& kernel = kernels_.at(inputs[1]);
+    const Tensor x = inputs[0];
+    inputs[1] = Base(inputs[1], x.dtype());
+    Tensor y = Rebuild(node, inputs)[0];
+    for (const Kernel::Adapter& adapter : kernel.adapters) {
+      const Tensor a = Cast(adapter.a, x.dtype());
+      const Tensor b = Cast(adapter.b, x.dtype());
+      const auto* einsum = node.As<EinsumOp>();
+      if (einsum == nullptr) {
+        y = y + RoutedProduct(Weighed(adapter, RoutedProduct(x, a, inputs[2])), b, inputs[2]);
+        continue;
+      }
+      const std::string summed = einsum->right.substr(0, kernel.projection->inputs);
+      std::string thin = einsum->left + "#";
+      std::erase_if(thin, [&](char letter) { return summed.find(letter) != std::string::npos; });
+      const Tensor hidden = Weighed(adapter, Emit<EinsumOp>({x, a}, einsum->left, summed + "#", thin, Axes()));
+      y = y + Emit<EinsumOp>({hidden, b}, thin, "#" + einsum->right.substr(summed.size()), einsum->out, einsum->axes);
+    }
+    return y;
+  }
+
+  // Between the two products, where there is least to multiply.
+  Tensor Weighed(const Kernel::Adapter& adapter, const Tensor& hidden) const {
+    if (!adapter.frozen || !chosen_) return adapter.scale == 1 ? hidden : hidden * adapter.scale;
+    Shape shape = chosen_.shape();
+    shape.insert(shape.begin() + 2, hidden.rank() - chosen_.rank(), 1);
+    return Select(Reshape(chosen_, shape), hidden, 0);
+  }
+
+  // For whatever else reads a kernel.
+  Tensor Merged(const Tensor& key) const {
+    const Kernel& kernel = kernels_.at(key);
+    Tensor sum = Base(key, key.dtype());
+    for (const Kernel::Adapter& adapter : kernel.adapters) {
+      Require<UsageError>(!adapter.frozen || !chosen_,
+                          "{} is in no plain product as this model decodes, so requests cannot choose adapters for it. "
+                          "Serve one adapter, with hf_lora_adapter_path",
+                          kernel.projection->module());
+      sum = kernel.projection->Merged(sum, adapter.a, adapter.b, adapter.scale);
+    }
+    return sum;
+  }
+
+  Tensors Scan(ScanOp op, const Tensors& inputs) {
+    Tensors outer;
+    Tensors inner;
+    const int end_of_stacks = op.carries + op.stacks;
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      const auto found = kernels_.find(inputs[i]);
+      if (found == kernels_.end() || !found->second.words) {
+        outer.push_back(inputs[i]);
+        inner.push_back(op.body.parameters[i]);
+      }
+      if (found != kernels_.end()) {
+        Kernel& own = kernels_[op.body.parameters[i]] = found->second;
+        for (Tensor* part : own.Parts()) {
+          const Type& type = outer.emplace_back(*part).type();
+          *part = inner.emplace_back(Parameter(i < end_of_stacks ? Unstacked(type) : type, part->node().layer));
+        }
+      }
+      if (i + 1 == end_of_stacks) op.stacks = static_cast<int>(outer.size()) - op.carries;
+    }
+    const Tensor chosen = chosen_;
+    if (chosen) chosen_ = inner.emplace_back(Parameter(outer.emplace_back(chosen).type()));
+    Function body{inner, Rewrite(op.body.results, {}, Rule())};
+    chosen_ = chosen;
+    return op.WithBody(std::move(body), outer);
+  }
+
+  const Config& config_;
+  Projections projections_;
+  Strings targets_;
+  Tensor chosen_;  // int32 [batch, length, the frozen rank]
+  std::map<Tensor, Kernel> kernels_;
+};
+
+bool HasKind(std::string_view weight, std::string_view kind) {
+  return (weight.ends_with('a') || weight.ends_with('b')) && weight.substr(0, weight.size() - 1).ends_with(kind);
+}
+
+}  // namespace
+
+Head TraceAdapted(const Config& config, Variables& variables, const Pass& pass, const Tensor& tokens,
+                  QuantizedStep* step, const RankRange& ranks) {
+  Head head = TraceModel(config, variables, pass, tokens);
+  if (config.lora_rank > 0 || config.lora_frozen_rank > 0 || !config.lora_weight_qtype.empty()) {
+    Require<UsageError>(config.weight_sparsity_n == 0,
+                        "LoRA does not go with weight_sparsity_n. Adapt what `weft export` makes of the sparse model");
+    Require<UsageError>(config.quantization.empty() || config.lora_weight_qtype.empty(),
+                        "set quantization or lora_weight_qtype, and not both");
+    Transform transform(config, ranks);
+    variables.weights = transform.Declare(variables.weights);
+    head.hidden = RETRACE;
+  }
+  return Quantize(config, variables, head, step);
+}
+
+Head TraceBase(const Config& config, const Variables& adapted, const Pass& pass, const Tensor& tokens) {
+  Config base = config;
+  base.lora_rank = 0;
+  Variables own;
+  const Head head = TraceAdapted(base, own, pass, tokens);
+  TensorMap shared;
+  for (const Weight& weight : own.weights) {
+    const auto theirs = std::ranges::find(adapted.weights, weight.name, &Weight::name);
+    Require(theirs != adapted.weights.end(), "the model with adapters must be traced before its base");
+    shared[weight.parameter] = theirs->parameter;
+  }
+  const Tensors results = Rewrite({head.hidden, head.table}, shared);
+  return {results[0], results[1], head.options};
+}
+
+Weights AdaptedWeights(const Config& config) {
+  Variables variables;
+  const Tensor ids = Parameter({kI32, {1, 1}});
+  TraceAdapted(config, variables, Pass::OverPackedRows(ids, ids), ids);
+  return variables.weights;
+}
+
+bool IsTrainedAdapter(std::string_view weight) { return HasKind(weight, kTrainedAdapter); }
+bool IsAdapter(std::string_view weight) { return IsTrainedAdapter(weight) || HasKind(weight, kFrozenAdapter); }
+bool IsCoded(std::string_view weight) { return weight.ends_with(kWords) || weight.ends_with(kScales); }
+
+}  // namespace weft
