@@ -192,7 +192,8 @@ Head TraceAdapted(const Config& config, Variables& variables, const Pass& pass, 
                         "set quantization or lora_weight_qtype, and not both");
     Transform transform(config, ranks);
     variables.weights = transform.Declare(variables.weights);
-    head.hidden = RETRACE;
+    const auto adapt = [&](const Tensors& roots) { return Rewrite(roots, {}, transform.Rule()); };
+    head.hidden = variables.Transform({head.hidden}, adapt)[0];
   }
   return Quantize(config, variables, head, step);
 }
