@@ -16,7 +16,7 @@ namespace {
 // The config's model, with the LoRA keys of the stored one.
 Config AsStored(Config config, const Config& stored) {
   for (const std::string_view name : KeysOfGroup("LoRA")) {
-    FindKey(name)->Set(config, ParseValue(FindKey(name)->Get(stored)));
+    FindKey(name)->Restore(config, FindKey(name)->Get(stored));
   }
   return config;
 }
