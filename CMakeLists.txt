@@ -34,6 +34,8 @@ weft_test_libraries(quant weft_train)
 weft_library(optim PUBLIC weft_graph)
 weft_library(models PUBLIC weft_nn weft_config)
 weft_test_libraries(models weft_runtime)
+weft_library(lora PUBLIC weft_models weft_quant)
+weft_test_libraries(lora weft_plan weft_serve weft_eval)
 weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc
              PkgConfig::xxhash)
 weft_library(jinja PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json PkgConfig::utf8proc)
@@ -44,7 +46,7 @@ weft_test_libraries(data PkgConfig::zlib PkgConfig::zstd Crc32c::crc32c)
 weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c
              PkgConfig::zstd)
 weft_library(report PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json)
-weft_library(pretrained PUBLIC weft_models weft_quant weft_chat weft_checkpoint PRIVATE weft_runtime
+weft_library(pretrained PUBLIC weft_lora weft_chat weft_checkpoint PRIVATE weft_runtime
              nlohmann_json::nlohmann_json)
 weft_test_libraries(pretrained weft_train)
 weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway weft_report nlohmann_json::nlohmann_json

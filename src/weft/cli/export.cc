@@ -10,6 +10,7 @@
 #include "weft/cli/model_arguments.h"
 #include "weft/pretrained/gguf/export.h"
 #include "weft/pretrained/orbax_export.h"
+#include "weft/pretrained/peft.h"
 
 namespace weft {
 namespace {
@@ -19,7 +20,7 @@ struct Format {
   void (*write)(Config config, const Pretrained& model, const Path& destination);
 };
 
-constexpr Format kFormats[] = {{"hf", Export}, {"orbax", ExportOrbax}, {"gguf", ExportGguf}};
+constexpr Format kFormats[] = {{"hf", Export}, {"orbax", ExportOrbax}, {"gguf", ExportGguf}, {"peft", ExportPeft}};
 
 // Takes --format NAME, or --format=NAME, out of the arguments.
 const Format& TakeFormat(Strings& args) {
@@ -45,7 +46,9 @@ int ExportCommand(std::span<const std::string> args) {
       "name the model and then a new folder, as in `weft export out/a my-model`");
   const Path destination = rest[1];
   rest.erase(rest.begin() + 1);
-  const auto [config, model] = ReadModelArguments("export", rest);
+  auto [config, model] = ReadModelArguments("export", rest);
+  // Sixteen bits would round much of a merged adapter away.
+  if (config.lora_rank + config.lora_frozen_rank > 0 && !config.IsSet("weight_dtype")) config.weight_dtype = "float32";
   format.write(config, *model, destination);
   return 0;
 }

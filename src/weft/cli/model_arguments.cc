@@ -46,6 +46,7 @@ ModelArguments ReadModelArguments(std::string_view command, std::span<const std:
 
   std::unique_ptr<Pretrained> model = Pretrained::Open(source, config);
   AdoptModel(config, model->config());
+  AdoptAdapters(config, model->config());
   Adopt(config, model->config(),
         {"dtype", "weight_dtype", "logits_dot_in_fp32", "max_target_length", "add_bos", "add_eos"});
   if ((ReadsExamples(model->config()) || model->config().use_grpo) && !config.IsSet("max_target_length")) {

@@ -1,10 +1,12 @@
 #include <semaphore.h>
 
 #include <csignal>
+#include <ranges>
 
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
+#include "weft/pretrained/with_adapters.h"
 #include "weft/serve/http.h"
 
 namespace weft {
@@ -29,6 +31,7 @@ int ServeCommand(std::span<const std::string> args) {
   if (config.served_model_name.empty()) config.served_model_name = ModelSource(args, config);
   const bool open = ApiKeyOf(config).empty();
   HttpServer server(config);  // A port in use is reported before the weights are read.
+  model = WithServedAdapters(std::move(model), config);
   const std::unique_ptr<Engine> engine = OpenEngine(config, *model);
   sem_init(&stop, 0, 0);
   Api api(config, *engine, [] { sem_post(&stop); });
@@ -39,6 +42,9 @@ int ServeCommand(std::span<const std::string> args) {
 
   server.Start(api);
   Log("Serving {} at {}/v1", config.served_model_name, server.url());
+  for (const ServedAdapter& adapter : model->adapters() | std::views::drop(1)) {
+    Log("  and the adapter {}, of rank {}", adapter.name, adapter.end - adapter.first);
+  }
   while (sem_wait(&stop) != 0) {
   }
   Log("Stopping. Requests under way have {} s to end", config.drain_timeout_seconds);

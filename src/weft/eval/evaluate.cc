@@ -83,6 +83,7 @@ EvalResults EvaluateFiles(Config config, const Pretrained& model, size_t limit) 
   }
 
   const NamedArrays weights = LoadScored(config, model);
+  config = AsLoaded(config, weights);
   const auto backend = OpenOneDevice(config);
   Log("Evaluating {} in {} with a window of {} tokens, on {}", results.model, results.dtype, results.window,
       backend->Describe());

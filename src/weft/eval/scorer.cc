@@ -8,9 +8,8 @@
 #include "weft/data/packer.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/source.h"
-#include "weft/models/model.h"
+#include "weft/lora/adapted_model.h"
 #include "weft/quant/packed_model.h"
-#include "weft/quant/quantize.h"
 #include "weft/report/progress.h"
 
 namespace weft {
@@ -47,7 +46,7 @@ Function Trace(const Config& config, const NamedArrays& weights, Variables& vari
   Tensors parameters(4);
   for (Tensor& parameter : parameters) parameter = Parameter({kI32, shape});
   const Pass pass = Pass::OverPackedRows(parameters[2], parameters[3]);
-  const Head head = Quantize(config, variables, TraceModel(config, variables, pass, parameters[0]));
+  const Head head = TraceAdapted(config, variables, pass, parameters[0]);
   Tensors losses;
   for (int64_t begin = 0; begin < shape[1]; begin += kScoredAtOnce) {
     const auto part = [&](const Tensor& x) { return Slice(x, 1, begin, std::min(begin + kScoredAtOnce, shape[1])); };

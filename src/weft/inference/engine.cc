@@ -33,7 +33,8 @@ std::shared_ptr<Backend> OpenForServing(Config& c) {
 PlacedModel Load(Config config, const Pretrained& model, const std::shared_ptr<Backend>& backend) {
   const bool chosen = !config.IsSet("dtype") && !backend->compiles_slowly();
   if (chosen) config.dtype = Name(kF32);
-  return {config, LoadServed(config, model, *backend), backend, chosen ? kF16 : ParseDType(config.dtype)};
+  const NamedArrays weights = LoadServed(config, model, *backend);
+  return {AsLoaded(config, weights), weights, backend, chosen ? kF16 : ParseDType(config.dtype)};
 }
 
 // The draft model is served as the config says, in all but what it is.
@@ -46,7 +47,7 @@ PlacedModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const st
                       draft->Describe());
 
   std::vector<std::string_view> keys{"weight_dtype", "logits_dot_in_fp32"};
-  for (const std::string_view group : {"Model", "Quantization"}) {
+  for (const std::string_view group : {"Model", "Quantization", "LoRA"}) {
     std::ranges::copy(KeysOfGroup(group), std::back_inserter(keys));
   }
   Config own = config;
@@ -55,6 +56,7 @@ PlacedModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const st
   own.set_keys.erase("serve_embedding_dtype");
   own.checkpoint_is_quantized = false;
   own.save_quantized_params_path.clear();
+  own.lora_input_adapters_path.clear();
   keys.emplace_back("dtype");
   Adopt(own, draft->config(), keys);
   try {
@@ -76,7 +78,7 @@ std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model, Token
   const std::shared_ptr<Backend> backend = OpenForServing(config);
   std::optional<PlacedModel> draft;
   if (!config.draft_model.empty()) draft = LoadDraft(config, tokenizer, backend);
-  auto engine = MakeEngine(std::move(tokenizer), Load(config, model, backend), std::move(draft));
+  auto engine = MakeEngine(std::move(tokenizer), Load(config, model, backend), std::move(draft), model.adapters());
   Log("Decoding {} on {}", model.Describe(), backend->Describe());
   return engine;
 }

@@ -43,9 +43,10 @@ PageCache::PageCache(const PageLayout& layout, bool shares)
   for (const auto& [reach, size] : layout.pages) pools_[reach].size = size;
 }
 
-int64_t PageCache::Open(Lease& lease, std::span<const int32_t> tokens) {
+int64_t PageCache::Open(Lease& lease, std::span<const int32_t> tokens, int32_t adapter) {
+  const std::shared_ptr<Prefix> root = root_->Child({&adapter, 1});
   // A start is of use if each kind has all the pages that the next token sees.
-  std::vector<Prefix*> path{root_.get()};
+  std::vector<Prefix*> path{root.get()};
   std::map<Reach, int64_t> unbroken_from;
   for (; std::ssize(tokens) >= page_size_; tokens = tokens.subspan(page_size_)) {
     const auto child = path.back()->children.find({tokens.begin(), tokens.begin() + page_size_});

@@ -32,8 +32,9 @@ class PageCache {
 
   PageCache(const PageLayout& layout, bool shares);
 
-  // Gives an empty lease the longest start of `tokens` that the cache has, and returns its length.
-  int64_t Open(Lease& lease, std::span<const int32_t> tokens);
+  // Gives an empty lease the longest start of `tokens` that the cache has, and returns its length. Each adapter
+  // has starts of its own.
+  int64_t Open(Lease& lease, std::span<const int32_t> tokens, int32_t adapter = 0);
 
   // Whether the lease could grow to that length, if it let go of pages on the way.
   bool HasRoom(const Lease& lease, int64_t length) const;

@@ -23,11 +23,12 @@ SchedulerOptions SchedulingOf(const Config& c) {
 class PagedEngine final : public Engine {
  public:
   PagedEngine(Tokenizer tokenizer, PlacedModel model, std::optional<PlacedModel> draft, const PageLayout& layout,
-              const SchedulerOptions& options, int64_t guesses)
+              const SchedulerOptions& options, int64_t guesses, std::vector<ServedAdapter> adapters)
       : tokenizer_(std::move(tokenizer)),
         eos_(EosIds(model.config(), tokenizer_)),
         max_length_(layout.longest),
         guesses_(guesses),
+        adapters_(std::move(adapters)),
         model_(std::move(model), layout, options.most_running),
         scheduler_(layout, options) {
     if (draft) draft_.emplace(std::move(*draft), layout, options.most_running);
@@ -35,7 +36,10 @@ class PagedEngine final : public Engine {
 
   const Tokenizer& tokenizer() const override { return tokenizer_; }
   int64_t max_length() const override { return max_length_; }
+  std::vector<ServedAdapter> adapters() const override { return adapters_; }
   void Check(const EngineRequest& request) const override {
+    Require<UsageError>(request.adapter >= 0 && request.adapter < std::max<int64_t>(std::ssize(adapters_), 1),
+                        "there is no adapter {}", request.adapter);
     CheckRequest(request, model_.config().vocab_size, max_length_);
   }
 
@@ -58,6 +62,9 @@ class PagedEngine final : public Engine {
       s->tokens.resize(std::max(s->known, s->end));
       drafted_ += std::ssize(s->tokens) - s->known;
       stretches.push_back({std::span(s->tokens).first(s->end), s->computed, s->FirstScored(), &s->lease.pages});
+      if (adapters_.empty()) continue;
+      stretches.back().first_rank = static_cast<int32_t>(adapters_[s->request.adapter].first);
+      stretches.back().end_rank = static_cast<int32_t>(adapters_[s->request.adapter].end);
     }
     model_.Run(stretches, [&](int64_t i, int64_t position, std::span<const float> logits) {
       Read(*planned[i], position, logits);
@@ -173,6 +180,7 @@ class PagedEngine final : public Engine {
   std::vector<int32_t> eos_;
   int64_t max_length_;
   int64_t guesses_;
+  std::vector<ServedAdapter> adapters_;
   PagedModel model_;
   std::optional<PagedModel> draft_;
   Scheduler scheduler_;
@@ -182,7 +190,8 @@ class PagedEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> MakeEngine(Tokenizer tokenizer, PlacedModel model, std::optional<PlacedModel> draft) {
+std::unique_ptr<Engine> MakeEngine(Tokenizer tokenizer, PlacedModel model, std::optional<PlacedModel> draft,
+ std::vector<ServedAdapter> adapters) {
   const Config& config = model.config();
   const SchedulerOptions options = SchedulingOf(config);
   const int64_t guesses = draft && !config.IsSet("speculative_tokens") ? 4 : config.speculative_tokens;
@@ -193,7 +202,7 @@ std::unique_ptr<Engine> MakeEngine(Tokenizer tokenizer, PlacedModel model, std::
   const int64_t free_bytes = -cluster::Highest(-model.backend().available_bytes());
   const PageLayout layout = SizeCache(config, page_bytes, free_bytes, options.chunk + options.most_running * guesses);
   return std::make_unique<PagedEngine>(std::move(tokenizer), std::move(model), std::move(draft), layout, options,
-                                       guesses);
+                                       guesses, std::move(adapters));
 }
 
 }  // namespace weft

@@ -89,6 +89,8 @@ Array PagedModel::RunBody(std::span<const Stretch> stretches) {
       const std::span joined = input(5 + 2 * kind).subspan(at);
       for (int64_t i = 0; i < length; ++i) joined[i] = pages[(stretch.begin + i) / layout_.page_size];
     }
+    std::ranges::fill(input(stage.inputs.size() - 2).subspan(at, length), stretch.first_rank);
+    std::ranges::fill(input(stage.inputs.size() - 1).subspan(at, length), stretch.end_rank);
     for (auto position = static_cast<int32_t>(stretch.begin); position < std::ssize(stretch.tokens); ++position, ++at) {
       tokens[at] = stretch.tokens[position];
       positions[at] = position;

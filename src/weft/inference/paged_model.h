@@ -13,6 +13,7 @@ struct Stretch {
   int64_t begin = 0;                // Earlier tokens are in its pages, or join them in this step.
   int64_t first_scored = 0;         // The first position whose logits are wanted.
   const PageTables* pages = nullptr;
+  int32_t first_rank = 0, end_rank = INT32_MAX;  // Its adapter's part, where several are served.
 };
 
 // Runs a model over a KV cache in pages. It compiles a step of each size when that is first needed.

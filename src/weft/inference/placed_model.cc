@@ -1,8 +1,7 @@
 #include "weft/inference/placed_model.h"
 
-#include "weft/models/model.h"
+#include "weft/lora/adapted_model.h"
 #include "weft/quant/packed_model.h"
-#include "weft/quant/quantize.h"
 #include "weft/sharding/mesh_config.h"
 #include "weft/sharding/partition.h"
 
@@ -31,6 +30,7 @@ struct PlacedModel::Traced {
   Variables variables;
   Tensor tokens, hidden;
   Tensor rows, logits;
+  RankRange ranks;
 };
 
 PlacedModel::PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend, DType cache_dtype)
@@ -60,7 +60,9 @@ Sharding PlacedModel::ShardingOf(const Type& type) const { return strategy_.Sugg
 PlacedModel::Traced PlacedModel::TraceWhole(Paging& paging, int64_t logit_rows) const {
   Traced traced{.tokens = Parameter(paging.positions().type())};
   Variables& variables = traced.variables;
-  Head head = Quantize(config_, variables, TraceModel(config_, variables, Pass::OverPages(paging), traced.tokens));
+  traced.ranks = {Parameter(traced.tokens.type()), Parameter(traced.tokens.type())};
+  Head head = TraceAdapted(config_, variables, Pass::OverPages(paging), traced.tokens, nullptr,
+                           config_.lora_input_adapters_path.empty() ? RankRange() : traced.ranks);
   traced.rows = Parameter({head.hidden.dtype(), {1, logit_rows, head.hidden.size(2)}});
   const Tensor hidden = std::exchange(head.hidden, traced.rows);
   const Tensors results = UsePacked(arrays_, variables, {hidden, Logits(head)});
@@ -87,6 +89,7 @@ StepGraph PlacedModel::Trace(const PageLayout& layout, int64_t tokens, int64_t s
     graph.kinds.push_back(reach);
     graph.body.parameters.insert(graph.body.parameters.end(), {kind.table, kind.pages});
   }
+  graph.body.parameters.insert(graph.body.parameters.end(), {traced.ranks.first, traced.ranks.end});
   Pins pins;
   for (const auto& [parameter, next] : traced.variables.states) {
     pins[parameter] = pins[next] = ShardingOf(parameter.type());

@@ -8,8 +8,8 @@ namespace weft {
 
 // What each device runs in a step. Both functions take the weights last.
 struct StepGraph {
-  // From the tokens, their positions, previous tokens and sequences, each kind's table and pages, and the cache, to the
-  // tokens' hidden states and the cache.
+  // From the tokens, their positions, previous tokens and sequences, each kind's table and pages, their adapters'
+  // ranges of the rank, and the cache, to the tokens' hidden states and the cache.
   Function body;
   Function head;  // From some hidden states to their logits.
   std::vector<Reach> kinds;

@@ -21,7 +21,7 @@ void RequireNewFolder(const Path& folder) {
 }
 
 NamedArrays LoadAsStored(Config config, const Pretrained& model) {
-  config.weight_dtype = model.config().weight_dtype;
+  if (config.lora_rank + config.lora_frozen_rank == 0) config.weight_dtype = model.config().weight_dtype;
   const Weights weights = ModelWeights(config);
   const int64_t bytes = CountParameters(weights) * SizeOf(ParseDType(config.weight_dtype));
   Require(bytes <= AvailableMemory(), "the weights need {} of memory, and {} is free", DescribeBytes(bytes),

@@ -11,6 +11,6 @@ void Export(Config config, const Pretrained& model, const Path& folder);
 // For the exports to every format.
 void RequireNewFolder(const Path& folder);
 std::optional<Tokenizer> TokenizerToExport(const Config& config, const Pretrained& model);
-NamedArrays LoadAsStored(Config config, const Pretrained& model);  // Pruned, if the model is sparse.
+NamedArrays LoadAsStored(Config config, const Pretrained& model);  // Pruned, and with adapters merged.
 
 }  // namespace weft

@@ -13,6 +13,8 @@
 #include "weft/hub/source.h"
 #include "weft/pretrained/hub_model.h"
 #include "weft/pretrained/orbax_model.h"
+#include "weft/pretrained/peft.h"
+#include "weft/pretrained/with_adapters.h"
 
 namespace weft {
 namespace {
@@ -43,9 +45,7 @@ class Checkpoint final : public Pretrained {
   Config config_;
 };
 
-}  // namespace
-
-std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source, const Config& given) {
+std::unique_ptr<Pretrained> OpenStored(const std::string& source, const Config& given) {
   if (Source::IsHub(source) || Inspect(Path(source) / "config.json").exists()) return OpenHubModel(source);
   if (const std::optional<Path> tree = orbax::FindTree(source)) {
     Require<UsageError>(
@@ -54,6 +54,18 @@ std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source, const Co
     return OpenOrbaxModel(*tree, given);
   }
   return std::make_unique<Checkpoint>(FindCheckpoint(source));
+}
+
+}  // namespace
+
+std::unique_ptr<Pretrained> Pretrained::Open(const std::string& source, const Config& given) {
+  if (Source::IsHub(source) || Inspect(Path(source) / "config.json").exists() || !IsPeftFolder(source)) {
+    return WithAdapters(OpenStored(source, given), source, given);
+  }
+  Require<UsageError>(given.hf_lora_adapter_path.empty(), "{} is an adapter too. Name its base model", source);
+  Config with_adapter = given;
+  with_adapter.hf_lora_adapter_path = source;
+  return Open(BaseOfPeft(source), with_adapter);
 }
 
 std::unique_ptr<Pretrained> Pretrained::OpenCheckpoint(const Path& folder) {
@@ -69,7 +81,14 @@ void Adopt(Config& config, const Config& from, const std::vector<std::string_vie
   }
 }
 
+void AdoptAdapters(Config& config, const Config& from) {
+  Adopt(config, from,
+        {"lora_frozen_rank", "lora_frozen_modules", "lora_base_model", "lora_weight_qtype", "lora_tile_size"});
+  if (from.lora_rank > 0) Adopt(config, from, {"lora_rank", "lora_alpha", "lora_module_path"});
+}
+
 void AdoptModel(Config& config, const Config& from) {
+  if (config.lora_rank > 0 || from.lora_rank > 0) AdoptAdapters(config, from);
   Adopt(config, from, KeysOfGroup("Model"));
   Adopt(config, from, {"weight_sparsity_n", "weight_sparsity_m"});  // The weights that were pruned are stored too.
   for (const std::string_view name : KeysOfGroup("Model")) {

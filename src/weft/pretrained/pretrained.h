@@ -18,7 +18,7 @@ struct ServedAdapter {
 // Trained weights, with the config and the tokenizer that go with them.
 class Pretrained {
  public:
-  // From a run's folder, one of its checkpoints, a Hugging Face folder or hf://owner/name[@revision].
+  // From a run's folder, one of its checkpoints, a Hugging Face folder, hf://owner/name[@revision] or PEFT's folder.
   // A checkpoint of MaxText's has no config, and takes `given` for its own.
   static std::unique_ptr<Pretrained> Open(const std::string& source, const Config& given = {});
   virtual ~Pretrained() = default;
@@ -45,6 +45,10 @@ void Adopt(Config& config, const Config& from, const std::vector<std::string_vie
 // The same for all keys that say what the model is. One that is set otherwise gets a warning, or an error if it changes
 // what the weights mean.
 void AdoptModel(Config& config, const Config& from);
+
+// The same for the keys that say how adapters are held. AdoptModel takes them only under LoRA, so that a run which
+// trains all weights starts from merged ones.
+void AdoptAdapters(Config& config, const Config& from);
 
 // The first few of the ways in which weights do not fit a model, one on each line.
 std::string ListFaults(Strings faults);

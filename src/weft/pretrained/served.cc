@@ -8,7 +8,7 @@
 #include "weft/checkpoint/checkpoint.h"
 #include "weft/cluster/agree.h"
 #include "weft/config/keys.h"
-#include "weft/models/model.h"
+#include "weft/lora/adapted_model.h"
 #include "weft/quant/packed_model.h"
 #include "weft/quant/sparsity.h"
 #include "weft/runtime/cpu/pack_matrix.h"
@@ -59,7 +59,13 @@ Config Resolve(Config config, const Pretrained& model, bool packs_unasked) {
 std::optional<Packing> PackingFor(const Config& config, const Weight& weight) {
   const bool head =
       weight.name == (config.logits_via_embedding ? "token_embedder/embedding" : "decoder/logits_dense/kernel");
-  if (config.serve_weight_dtype.empty() || !(head || IsPlainProjection(weight))) return std::nullopt;
+  if (config.serve_weight_dtype.empty()) return std::nullopt;
+  if (IsAdapter(weight.name)) {
+    const Weight kernel{weight.name.substr(0, weight.name.rfind("/kernel_")) + "/kernel", weight.parameter};
+    const bool plain = weight.name.find("/kernel_") != std::string::npos && IsPlainProjection(kernel);
+    return plain ? std::optional(Packing::kFloat32) : std::nullopt;
+  }
+  if (!head && !IsPlainProjection(weight)) return std::nullopt;
   return ParsePacking(head ? config.serve_embedding_dtype : config.serve_weight_dtype);
 }
 
@@ -91,6 +97,7 @@ void Save(Config config, const Pretrained& model, const NamedArrays& held) {
   const Path folder = std::exchange(config.save_quantized_params_path, "");
   const Tokenizer tokenizer = TokenizerFor(config, model);
   config.checkpoint_is_quantized = true;
+  config.lora_weight_qtype.clear();
   config.max_target_length = std::max(config.max_target_length, model.config().max_target_length);
   NamedPieces pieces = Whole(held);
   for (auto& [name, whole] : pieces) whole.local[0].primary = cluster::IsFirst();
@@ -106,7 +113,9 @@ NamedArrays Load(const Config& config, const Pretrained& model) {
                       "save_quantized_params_path={} already exists, and is not an empty folder. To use weights that "
                       "were saved there, name it as the model; to save anew, remove it or name another",
                       folder);
-  const Weights plain = ModelWeights(config);
+  Config form = config;
+  if (!config.serve_weight_dtype.empty()) form.lora_weight_qtype.clear();
+  const Weights plain = AdaptedWeights(form);
   Weights kept;
   Weights to_pack;
   for (const Weight& weight : plain) {
@@ -138,6 +147,13 @@ NamedArrays Load(const Config& config, const Pretrained& model) {
 
 NamedArrays LoadServed(const Config& config, const Pretrained& model, const Backend& backend) {
   return Load(Resolve(config, model, !backend.compiles_slowly()), model);
+}
+
+Config AsLoaded(Config config, const NamedArrays& weights) {
+  if (std::ranges::none_of(weights, [](const auto& weight) { return IsCoded(weight.first); })) {
+    config.lora_weight_qtype.clear();
+  }
+  return config;
 }
 
 NamedArrays LoadScored(const Config& config, const Pretrained& model) {

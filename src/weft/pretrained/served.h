@@ -12,4 +12,7 @@ NamedArrays LoadServed(const Config& config, const Pretrained& model, const Back
 // The same, but plain unless a key asks otherwise. Products of many rows gain nothing from packed floats.
 NamedArrays LoadScored(const Config& config, const Pretrained& model);
 
+// The config to trace for those weights. A base in lora_weight_qtype is widened on its way to being packed.
+Config AsLoaded(Config config, const NamedArrays& weights);
+
 }  // namespace weft

@@ -29,11 +29,12 @@ std::string PatternOf(const Adapter& adapter) {
 class Adapted final : public Pretrained {
  public:
   Adapted(std::unique_ptr<Pretrained> stored, Config config, const std::vector<Adapter>& frozen, Adapter restored,
-          std::vector<ServedAdapter> served = {})
+          std::string peft, std::vector<ServedAdapter> served = {})
       : stored_(std::move(stored)),
         config_(std::move(config)),
         frozen_(Join(frozen)),
         restored_(std::move(restored)),
+        peft_(std::move(peft)),
         served_(std::move(served)) {
     config_.lora_frozen_rank = frozen_.rank;
     config_.lora_frozen_modules.clear();
@@ -45,7 +46,10 @@ class Adapted final : public Pretrained {
 
   std::string Describe() const override { return stored_->Describe(); }
   const Config& config() const override { return config_; }
-  std::optional<Tokenizer> LoadTokenizer() const override { return stored_->LoadTokenizer(); }
+  std::optional<Tokenizer> LoadTokenizer() const override {
+    const bool own = !peft_.empty() && Source(peft_).Has("tokenizer.json");  // It may have another chat template.
+    return own ? Tokenizer::Load(Source(peft_)) : stored_->LoadTokenizer();
+  }
   std::vector<ServedAdapter> adapters() const override { return served_; }
 
   void LoadPieces(const Config& config, const NamedPieces& into) const override {
@@ -89,6 +93,7 @@ class Adapted final : public Pretrained {
   std::unique_ptr<Pretrained> stored_;
   Config config_;
   Adapter frozen_, restored_;
+  std::string peft_;  // Where the frozen adapter is from, if it is PEFT's.
   std::vector<ServedAdapter> served_;
 };
 
@@ -124,7 +129,7 @@ std::unique_ptr<Pretrained> WithAdapters(std::unique_ptr<Pretrained> stored, con
   const Adapter frozen =
       given.hf_lora_adapter_path.empty() ? AdapterOf(*stored) : ReadPeft(given.hf_lora_adapter_path, config);
   Adapter restored = Restore(config, given);
-  return std::make_unique<Adapted>(std::move(stored), config, std::vector{frozen}, std::move(restored));
+  return std::make_unique<Adapted>(std::move(stored), config, std::vector{frozen}, std::move(restored), given.hf_lora_adapter_path);
 }
 
 std::unique_ptr<Pretrained> WithServedAdapters(std::unique_ptr<Pretrained> model, Config& config) {
@@ -149,7 +154,7 @@ std::unique_ptr<Pretrained> WithServedAdapters(std::unique_ptr<Pretrained> model
                       "takes a single adapter",
                       folder);
   const Config theirs = model->config();
-  model = std::make_unique<Adapted>(std::move(model), theirs, adapters, Adapter(), served);
+  model = std::make_unique<Adapted>(std::move(model), theirs, adapters, Adapter(), "", served);
   config.lora_rank = 0;
   config.lora_frozen_rank = model->config().lora_frozen_rank;
   config.lora_frozen_modules = model->config().lora_frozen_modules;

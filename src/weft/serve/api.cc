@@ -126,7 +126,7 @@ class Api::Session {
 
 Api::Api(const Config& config, Engine& engine, std::function<void()> on_failure)
     : engine_(engine),
-      model_(ModelBody(config.served_model_name, std::time(nullptr), engine.max_length())),
+      started_(std::time(nullptr)),
       key_(ApiKeyOf(config)),
       reader_(config, engine),
       driver_(engine, config.max_queued_requests, std::move(on_failure)) {}
@@ -196,10 +196,12 @@ void Api::RequireSound() const {
 
 Reply Api::Get(std::string_view route, std::string_view path) const {
   if (route == kMetrics) return {.body = metrics_.Text(driver_.load()), .type = "text/plain; version=0.0.4"};
-  if (route == kModels) return {.body = R"({"object":"list","data":[)" + model_ + "]}"};
-  if (route == kModel) {
-    reader_.RequireModel(path.substr(kModel.size()));
-    return {.body = model_};
+  const auto describe = [&](const std::string& model) { return ModelBody(model, started_, engine_.max_length()); };
+  if (route == kModel) return {.body = describe(reader_.models()[reader_.RequireModel(path.substr(kModel.size()))])};
+  if (route == kModels) {
+    std::string list;
+    for (const std::string& model : reader_.models()) list += (list.empty() ? "" : ",") + describe(model);
+    return {.body = R"({"object":"list","data":[)" + list + "]}"};
   }
   RequireOpen();
   return {.body = R"({"status":"ok"})"};

@@ -53,7 +53,7 @@ class Api {
   void RequireOpen() const;
 
   const Engine& engine_;
-  const std::string model_;  // As JSON.
+  const int64_t started_;
   const std::string key_;
   const OrderReader reader_;
   ServerMetrics metrics_;

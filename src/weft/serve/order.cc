@@ -180,17 +180,17 @@ Order OrderReader::ReadChat(std::string_view body) const {
   return order;
 }
 
-void OrderReader::RequireModel(std::string_view name) const {
-  const std::string& served = config_.served_model_name;
-  if (name == served || fmt::format("hf://{}", name) == served) return;
-  throw ApiError(404, fmt::format("there is no such model here: this server has {}", served), "model",
+int64_t OrderReader::RequireModel(std::string_view name) const {
+  if (const auto found = std::ranges::find(models_, name); found != models_.end()) return found - models_.begin();
+  if (fmt::format("hf://{}", name) == models_[0]) return 0;
+  throw ApiError(404, fmt::format("there is no such model here: this server has {}", fmt::join(models_, ", ")), "model",
                  "model_not_found");
 }
 
 // What both kinds of request have. `source` is the parameter that gave the prompts.
 void OrderReader::TakeTheRest(Fields& fields, const char* source, EngineRequest request, Order& order) const {
-  if (const auto model = fields.Take("model")) RequireModel(model->AsText());
-  order.model = config_.served_model_name;
+  if (const auto model = fields.Take("model")) request.adapter = RequireModel(model->AsText());
+  order.model = models_[request.adapter];
   TakeSampling(fields, engine_.tokenizer(), request.sampling);
   TakeStops(fields, engine_.tokenizer(), request);
   TakeStream(fields, order);

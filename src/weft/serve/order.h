@@ -38,8 +38,11 @@ class OrderReader {
   Order ReadCompletion(std::string_view body) const;
   Order ReadChat(std::string_view body) const;
 
-  // Throws a 404 unless that is the served model's name, which may go without its hf://.
-  void RequireModel(std::string_view name) const;
+  // The served model's name, and then those of the adapters.
+  const Strings& models() const { return models_; }
+
+  // The place of a name among them, or a 404. The first may go without its hf://.
+  int64_t RequireModel(std::string_view name) const;
 
  private:
   void TakeTheRest(Fields& fields, const char* source, EngineRequest request, Order& order) const;
@@ -49,6 +52,7 @@ class OrderReader {
   Config config_;
   const Engine& engine_;
   EngineRequest defaults_;
+  Strings models_;
   std::optional<ChatTemplate> template_;
   std::string why_no_template_;
 };

@@ -18,6 +18,7 @@
 #include "weft/graph/ops/ranking.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
+#include "weft/graph/ops/tiles.h"
 #include "weft/graph/rewrite.h"
 #include "weft/sharding/mesh_config.h"
 #include "weft/sharding/partitioner.h"
@@ -36,6 +37,7 @@ std::string SignatureOf(const Node& node) {
       node.As<CollectiveOp>()) {
     return fmt::format("{0}->{0}", all);
   }
+  if (node.As<WidenTilesOp>()) return fmt::format("{0}->{0}", all);
   if (node.As<AdamWOp>()) return fmt::format("{0},{0},{0},{0},->{0},{0},{0},", all);
   if (node.As<SumSquaresOp>()) return all + "->";
   if (node.As<NormOp>()) return fmt::format("{0},_->{0}", WholeAlong(rank, rank - 1));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "weft/graph/scan.h"
+#include "weft/lora/adapted_model.h"
 
 namespace weft {
 namespace {
@@ -45,6 +46,7 @@ Pieces StateArray::Gather(const Mesh& mesh, const Devices& devices, const std::v
 }
 
 Sharding WeightSharding(const Strategy& strategy, const Weight& weight) {
+  if (IsCoded(weight.name)) return strategy.Suggest(weight.parameter.type());  // Tiles may be too few to cut.
   return strategy.Demand(weight.parameter.type(), weight.name);
 }
 
@@ -84,6 +86,7 @@ void CheckSpread(const Config& config, const Strategy& strategy, const Weights& 
   std::erase_if(cutters, [&](const std::string& axis) { return strategy.mesh.Size(axis) == 1; });
   Weights uncut = weights;
   std::erase_if(uncut, [&](const Weight& weight) {
+    if (IsAdapter(weight.name) || IsCoded(weight.name)) return true;  // Their kernels' rules cut them, where they can.
     const Sharding sharding = WeightSharding(strategy, weight);
     return std::ranges::all_of(cutters, [&](const std::string& axis) { return sharding.Cuts(axis); });
   });

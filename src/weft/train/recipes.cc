@@ -6,6 +6,7 @@
 #include "weft/base/pattern.h"
 #include "weft/config/keys.h"
 #include "weft/graph/scan.h"
+#include "weft/lora/adapted_model.h"
 #include "weft/nn/axes.h"
 #include "weft/quant/sparsity.h"
 

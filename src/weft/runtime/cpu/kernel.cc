@@ -19,6 +19,7 @@
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/ops/source.h"
+#include "weft/graph/ops/tiles.h"
 #include "weft/graph/scan.h"
 #include "weft/runtime/cpu/exchange_ops.h"
 #include "weft/runtime/cpu/fused_ops.h"
@@ -62,6 +63,7 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(TopIndicesOp), TopIndicesKernel},
       {typeid(UpdateSliceOp), UpdateSliceKernel},
       {typeid(WaitOp), WaitKernel},
+      {typeid(WidenTilesOp), WidenTilesKernel},
   };
   return factories;
 }

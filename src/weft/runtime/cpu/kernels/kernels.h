@@ -23,6 +23,7 @@ KernelFactory RopeKernel;
 KernelFactory ScatterAlongKernel, TakeAlongKernel, TopIndicesKernel;
 KernelFactory ScanKernel;
 KernelFactory SigmoidUnitKernel, SigmoidUnitGradientKernel;
+KernelFactory WidenTilesKernel;
 
 // Highway compiles a kernel's file once for each instruction set. This defines the factory that picks among them.
 #define WEFT_DISPATCH_KERNEL(Name) \
