@@ -87,6 +87,14 @@ void CheckQuantization(const Config& c, Checker& check) {
   }
 }
 
+void CheckLora(const Config& c, Checker& check) {
+  const bool on = c.lora_rank > 0 || !c.lora_restore_path.empty();
+  check.RefuseIf(c.enable_lora && !on, "enable_lora|lora_rank", "enable_lora needs a lora_rank, such as 16");
+  check.WarnIf(!on && (c.lora_alpha > 0 || !c.lora_module_path.empty()),
+               "lora_alpha and lora_module_path have no effect without lora_rank");
+  check.WarnIf(c.lora_tile_size > 0 && c.lora_weight_qtype.empty(), "lora_tile_size has no effect without lora_weight_qtype");
+}
+
 void CheckAxisNames(std::string_view key, const Strings& axes, Checker& check) {
   const std::vector<std::string_view> known = MeshAxisNames();
   for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
@@ -239,7 +247,7 @@ std::vector<std::string_view> CustomRematKeys() {
 
 std::vector<Conflict> FindConflicts(const Config& config) {
   Checker check;
-  for (const auto part : {CheckRun, CheckModel, CheckRemat, CheckQuantization, CheckSharding, CheckData,
+  for (const auto part : {CheckRun, CheckModel, CheckRemat, CheckQuantization, CheckLora, CheckSharding, CheckData,
                           CheckPostTraining, CheckCurriculum, CheckOptimizer, CheckSampling}) {
     part(config, check);
   }

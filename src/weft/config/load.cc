@@ -53,6 +53,7 @@ class Loader {
     for (const auto& [key, setting] : settings_) Apply(key);
     StackRules(first_rules, from_model, from_file, {&from_arguments, &from_environment});
     ImplyDatasetType();
+    ImplyLora();
     ImplyPacking(config_);
     if (!config_.IsSet("use_distillation")) {
       config_.use_distillation |=
@@ -146,6 +147,23 @@ class Loader {
     if (implied.empty() || (config_.IsSet("dataset_type") && !settings_["dataset_type"].in_base)) return;
     config_.set_keys.erase("dataset_type");
     config_.dataset_type = implied;
+  }
+
+  // MaxText's sft.yml spells every key of LoRA out, as off. A rank on the command line overrules that.
+  void ImplyLora() {
+    const bool asked = config_.lora_rank > 0 || !config_.lora_restore_path.empty();
+    const auto in_file = [&](const char* key) { return settings_.contains(key) && !settings_[key].origin.empty(); };
+    const bool overruled = in_file("enable_lora") && !in_file(config_.lora_rank > 0 ? "lora_rank" : "lora_restore_path");
+    if (asked && config_.IsSet("enable_lora") && !config_.enable_lora && !overruled) {
+      findings_.notes.emplace_back("enable_lora is false, so the other keys of LoRA have no effect");
+      config_.lora_rank = 0;
+      config_.lora_restore_path = config_.lora_weight_qtype = "";
+    } else if (asked) {
+      config_.enable_lora = true;
+    }
+    for (const std::string_view name : KeysOfGroup("LoRA")) {  // Then a restored adapter can bring its own.
+      if (FindKey(name)->Get(config_) == FindKey(name)->Default()) config_.set_keys.erase(std::string(name));
+    }
   }
 
   // The run will not be the model that it is named after, so that must be either asked for or said.

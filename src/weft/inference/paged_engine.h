@@ -8,6 +8,7 @@
 namespace weft {
 
 // An engine over weights that are already there, as the model's config describes it.
-std::unique_ptr<Engine> MakeEngine(Tokenizer tokenizer, PlacedModel model, std::optional<PlacedModel> draft = {});
+std::unique_ptr<Engine> MakeEngine(Tokenizer tokenizer, PlacedModel model, std::optional<PlacedModel> draft = {},
+ std::vector<ServedAdapter> adapters = {});
 
 }  // namespace weft

@@ -1,8 +1,11 @@
 #include "weft/serve/order.h"
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <ranges>
 
 #include "weft/base/log.h"
 #include "weft/base/random.h"
@@ -110,6 +113,8 @@ uint64_t AnySeed() {
 
 OrderReader::OrderReader(Config config, const Engine& engine) : config_(std::move(config)), engine_(engine) {
   if (!config_.IsSet("decode_sampling_strategy")) config_.Choose("decode_sampling_strategy", "weighted");  // As OpenAI.
+  models_.push_back(config_.served_model_name);
+  for (const ServedAdapter& adapter : engine.adapters() | std::views::drop(1)) models_.push_back(adapter.name);
   defaults_ = RequestOf(config_);
   defaults_.sampling.tempered_nucleus = true;
   try {

@@ -98,8 +98,16 @@ std::vector<bool> Matching(std::string_view key, const Strings& patterns, const 
 }
 
 std::vector<bool> Trainable(const Config& config, const Weights& weights) {
-  if (config.trainable_parameters_mask.empty()) return std::vector(weights.size(), true);
-  return Matching("trainable_parameters_mask", config.trainable_parameters_mask, weights);
+  const Strings& mask = config.trainable_parameters_mask;
+  std::vector<bool> trainable =
+      mask.empty() ? std::vector(weights.size(), true) : Matching("trainable_parameters_mask", mask, weights);
+  Require<UsageError>(config.lora_rank > 0 || config.lora_weight_qtype.empty(),
+                      "lora_weight_qtype freezes the weights, so it needs a lora_rank, such as 16");
+  if (config.lora_rank == 0) return trainable;
+  for (size_t i = 0; i < weights.size(); ++i) trainable[i] = trainable[i] && IsTrainedAdapter(weights[i].name);
+  Require<UsageError>(std::ranges::count(trainable, true) > 0,
+                      "LoRA trains only adapters, and trainable_parameters_mask matches none of them");
+  return trainable;
 }
 
 OptimizerOptions OptimizerOf(const Config& config, const Weights& weights) {
