@@ -1,6 +1,7 @@
 #include "runtime/op_cases.h"
 
 #include "runtime/packed.h"
+#include "weft/base/random.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops/activation.h"
 #include "weft/graph/ops/adamw.h"
@@ -17,6 +18,7 @@
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
 #include "weft/graph/ops/source.h"
+#include "weft/graph/ops/tiles.h"
 #include "weft/graph/scan.h"
 
 namespace weft {
@@ -308,6 +310,16 @@ void AddPacked(std::vector<ForwardCase>& cases) {
   }
 }
 
+void AddTiles(std::vector<ForwardCase>& cases) {
+  const auto widened = [](In t) {
+    using enum TileCoding;
+    return Tensors{Emit<WidenTilesOp>(t, kInt8, kF32), Emit<WidenTilesOp>(t, kInt4, kBF16),
+                   Emit<WidenTilesOp>(t, kNf4, kF32)};
+  };
+  const Array words = Tabulate(kI32, {2, 6, 19}, [](int64_t i) { return static_cast<int32_t>(Random(1).Bits(i)); });
+  cases.push_back({"widen_tiles", {words, Normal({2, 3, 19}, 2)}, widened, 0});
+}
+
 void AddNarrow(std::vector<ForwardCase>& cases) {
   const auto products = [](In t) {
     Tensors results;
@@ -346,7 +358,7 @@ void AddCollectives(std::vector<ForwardCase>& cases) {
 
 std::vector<ForwardCase> ForwardCases() {
   std::vector<ForwardCase> cases;
-  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddCollectives})
+  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddTiles, AddCollectives})
     add(cases);
   return cases;
 }

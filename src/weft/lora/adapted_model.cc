@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/graph/is.h"
+#include "weft/graph/ops/einsum.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/routed.h"
@@ -69,20 +71,17 @@ class Transform {
   }
 
   RewriteRule Rule() {
-    return [this](const Node& node, Tensors inputs) -> Tensors {
+    return [this](const Node& node, const Tensors& inputs) -> Tensors {
       if (std::ranges::none_of(inputs, [&](const Tensor& input) { return kernels_.contains(input); })) {
         return Rebuild(node, inputs);
       }
       if (const auto* scan = node.As<ScanOp>()) return Scan(*scan, inputs);
-      if (const auto* op = node.As<ElementwiseOp>(); op != nullptr && op->math == Math::kCast) {
-        const Kernel& kernel = kernels_.at(inputs[0]);
-        const Tensor cast = Base(inputs[0], op->cast_to);
-        kernels_.emplace(cast, Kernel{.projection = kernel.projection, .adapters = kernel.adapters});
-        return {cast};
-      }
-      if (Projects(node, inputs)) return {Project(node, inputs)};
-      for (Tensor& input : inputs) input = kernels_.contains(input) ? Merged(input) : input;
-      return Rebuild(node, inputs);
+      const auto* math = node.As<ElementwiseOp>();
+      if (math != nullptr && math->math == Math::kCast) return {View(inputs[0], math->cast_to, nullptr)};
+      if (const auto* slice = node.As<SliceOp>()) return {View(inputs[0], inputs[0].dtype(), slice)};
+      Require(Is<EinsumOp, RoutedProductOp>(node) && !kernels_.contains(inputs[0]),
+              "a kernel of {} is read by {}, and cannot be adapted", node.layer, node.op->Name());
+      return {Project(node, inputs)};
     };
   }
 
@@ -92,11 +91,23 @@ class Transform {
     return kernel.words ? kernel.projection->Widened(config_, kernel.words, kernel.scales, dtype) : Cast(key, dtype);
   }
 
-  bool Projects(const Node& node, const Tensors& inputs) const {
-    if (kernels_.contains(inputs[0]) || !kernels_.contains(inputs[1])) return false;
-    const auto* einsum = node.As<EinsumOp>();
-    return node.As<RoutedProductOp>() != nullptr ||
-           (einsum != nullptr && SummedDimensions(*einsum) == kernels_.at(inputs[1]).projection->inputs);
+  // The kernel in a dtype, or a slice of it, with the adapters that go with that.
+  Tensor View(const Tensor& key, DType dtype, const SliceOp* slice) {
+    Kernel view{.projection = kernels_.at(key).projection, .adapters = kernels_.at(key).adapters};
+    Tensor base = Base(key, dtype);
+    if (slice != nullptr) {
+      const int first_output = key.rank() - view.projection->outputs;
+      const int first_input = first_output - view.projection->inputs;
+      const auto cut = [&](Tensor& x, int axis) { x = Slice(x, axis, slice->begin, slice->end); };
+      cut(base, slice->axis);
+      for (Kernel::Adapter& adapter : view.adapters) {
+        if (slice->axis < first_output) cut(adapter.a, slice->axis);
+        if (slice->axis < first_input) cut(adapter.b, slice->axis);
+        if (slice->axis >= first_output) cut(adapter.b, slice->axis - view.projection->inputs + 1);
+      }
+    }
+    kernels_.emplace(base, view);
+    return base;
   }
 
   Tensor Project(const Node& node, Tensors inputs) const {
@@ -104,21 +115,27 @@ class Transform {
     const Tensor x = inputs[0];
     inputs[1] = Base(inputs[1], x.dtype());
     Tensor y = Rebuild(node, inputs)[0];
-    for (const Kernel::Adapter& adapter : kernel.adapters) {
-      const Tensor a = Cast(adapter.a, x.dtype());
-      const Tensor b = Cast(adapter.b, x.dtype());
+    for (Kernel::Adapter adapter : kernel.adapters) {
+      adapter.a = Cast(adapter.a, x.dtype());
+      adapter.b = Cast(adapter.b, x.dtype());
       const auto* einsum = node.As<EinsumOp>();
-      if (einsum == nullptr) {
-        y = y + RoutedProduct(Weighed(adapter, RoutedProduct(x, a, inputs[2])), b, inputs[2]);
-        continue;
-      }
-      const std::string summed = einsum->right.substr(0, kernel.projection->inputs);
-      std::string thin = einsum->left + "#";
-      std::erase_if(thin, [&](char letter) { return summed.find(letter) != std::string::npos; });
-      const Tensor hidden = Weighed(adapter, Emit<EinsumOp>({x, a}, einsum->left, summed + "#", thin, Axes()));
-      y = y + Emit<EinsumOp>({hidden, b}, thin, "#" + einsum->right.substr(summed.size()), einsum->out, einsum->axes);
+      y = y + (einsum != nullptr
+                   ? Change(*einsum, x, adapter)
+                   : RoutedProduct(Weighed(adapter, RoutedProduct(x, adapter.a, inputs[2])), adapter.b, inputs[2]));
     }
     return y;
+  }
+
+  // The einsum of x and A B. It meets first the factor that it is summed with: B, where a kernel is read backwards.
+  Tensor Change(const EinsumOp& einsum, const Tensor& x, const Kernel::Adapter& adapter) const {
+    const size_t inputs = adapter.a.rank() - 1;
+    std::pair first(adapter.a, einsum.right.substr(0, inputs) + "#");
+    std::pair second(adapter.b, "#" + einsum.right.substr(inputs));
+    if (einsum.out.find(einsum.right[0]) != std::string::npos) std::swap(first, second);
+    std::string thin = einsum.left + "#";
+    std::erase_if(thin, [&](char letter) { return (einsum.out + second.second).find(letter) == std::string::npos; });
+    const Tensor hidden = Emit<EinsumOp>({x, first.first}, einsum.left, first.second, thin, Axes());
+    return Emit<EinsumOp>({Weighed(adapter, hidden), second.first}, thin, second.second, einsum.out, einsum.axes);
   }
 
   // Between the two products, where there is least to multiply.
@@ -127,20 +144,6 @@ class Transform {
     Shape shape = chosen_.shape();
     shape.insert(shape.begin() + 2, hidden.rank() - chosen_.rank(), 1);
     return Select(Reshape(chosen_, shape), hidden, 0);
-  }
-
-  // For whatever else reads a kernel.
-  Tensor Merged(const Tensor& key) const {
-    const Kernel& kernel = kernels_.at(key);
-    Tensor sum = Base(key, key.dtype());
-    for (const Kernel::Adapter& adapter : kernel.adapters) {
-      Require<UsageError>(!adapter.frozen || !chosen_,
-                          "{} is in no plain product as this model decodes, so requests cannot choose adapters for it. "
-                          "Serve one adapter, with hf_lora_adapter_path",
-                          kernel.projection->module());
-      sum = kernel.projection->Merged(sum, adapter.a, adapter.b, adapter.scale);
-    }
-    return sum;
   }
 
   Tensors Scan(ScanOp op, const Tensors& inputs) {

@@ -33,6 +33,13 @@ Type Replaced(Type type, int first, int count, int64_t size, std::string_view ax
   return type;
 }
 
+// How many of the right operand's first dimensions are summed over, if the others are its own. Otherwise 0.
+int SummedDimensions(const EinsumOp& einsum) {
+  const size_t count = einsum.right.find_first_of(einsum.out);
+  const bool plain = count != std::string::npos && einsum.right.find_first_of(einsum.left, count) == std::string::npos;
+  return plain ? static_cast<int>(count) : 0;
+}
+
 // `weights` has the tensors that hold a weight, or a layer of it. The first product that reads one says what it is.
 void Find(const Tensors& roots, std::map<Tensor, Projection*> weights) {
   for (const Tensor& first : SortNodes(roots)) {
@@ -58,12 +65,6 @@ void Find(const Tensors& roots, std::map<Tensor, Projection*> weights) {
 }
 
 }  // namespace
-
-int SummedDimensions(const EinsumOp& einsum) {
-  const size_t count = einsum.right.find_first_of(einsum.out);
-  const bool plain = count != std::string::npos && einsum.right.find_first_of(einsum.left, count) == std::string::npos;
-  return plain ? static_cast<int>(count) : 0;
-}
 
 std::string Projection::module() const { return routed ? kernel.name : kernel.name.substr(0, kernel.name.rfind('/')); }
 

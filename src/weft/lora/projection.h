@@ -1,7 +1,6 @@
 #pragma once
 
 #include "weft/config/config.h"
-#include "weft/graph/ops/einsum.h"
 #include "weft/nn/weights.h"
 
 namespace weft {
@@ -35,9 +34,6 @@ struct Projection {
   bool routed = false;
 };
 using Projections = std::vector<Projection>;
-
-// How many of the right operand's first dimensions are summed over, if the others are its own. Otherwise 0.
-int SummedDimensions(const EinsumOp& einsum);
 
 // All of the config's model but its head.
 Projections ProjectionsOf(const Config& config);

@@ -38,6 +38,8 @@ int Train(Config config) {
     if (start == nullptr) start = (loaded = OpenEverywhere(config)).get();
     AdoptModel(config, start->config());
   }
+  Require<UsageError>(start != nullptr || (config.lora_restore_path + config.hf_lora_adapter_path).empty(),
+                      "an adapter needs the model that it was trained on. Name that, or set load_parameters_path");
   std::optional<Teacher> teacher;
   if (config.use_distillation) teacher.emplace(config).RequireSameWords(config, start);
 

@@ -2,7 +2,7 @@
 
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/layout.h"
-#include "weft/models/model.h"
+#include "weft/lora/adapted_model.h"
 #include "weft/models/remat.h"
 #include "weft/train/curriculum.h"
 #include "weft/train/features.h"
@@ -12,7 +12,7 @@ namespace {
 
 Forward Trace(const Config& config, Variables& variables, const Pass& pass, const Tensor& tokens, QuantizedStep* step,
               bool with_features) {
-  const Head head = Quantize(config, variables, TraceModel(config, variables, pass, tokens), step);
+  const Head head = TraceAdapted(config, variables, pass, tokens, step);
   return with_features ? WithFeatures(variables, head) : Forward{head};
 }
 
@@ -46,7 +46,10 @@ Forward StepModels::Policy(bool with_features) {
   return Trace(config_, variables_, pass, rows_.inputs, step_, with_features);
 }
 
-Forward StepModels::Reference() { return TraceFixed(config_, fixed_.reference, pass_, rows_.inputs, false); }
+Forward StepModels::Reference() {
+  if (config_.lora_rank > 0) return {TraceBase(config_, variables_, pass_, rows_.inputs)};
+  return TraceFixed(config_, fixed_.reference, pass_, rows_.inputs, false);
+}
 
 Forward StepModels::Teacher(bool with_features) {
   Require<UsageError>(config_.teacher_model != nullptr, "distillation needs a teacher. Name one with teacher=MODEL");

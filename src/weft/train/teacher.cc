@@ -51,6 +51,7 @@ Teacher::Teacher(Config& student)
   Require<UsageError>(!source.empty(), "distillation needs a teacher. Name one with teacher=MODEL");
   model_ = Pretrained::Open(source, *config_);
   AdoptModel(*config_, model_->config());
+  AdoptAdapters(*config_, model_->config());
   Adopt(*config_, student, {"dtype", "logits_dot_in_fp32"});
   if (!config_->IsSet("weight_dtype")) config_->weight_dtype = config_->dtype;
   student.teacher_model = config_;
