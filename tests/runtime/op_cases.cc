@@ -358,7 +358,8 @@ void AddCollectives(std::vector<ForwardCase>& cases) {
 
 std::vector<ForwardCase> ForwardCases() {
   std::vector<ForwardCase> cases;
-  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddTiles, AddCollectives})
+  for (const auto add :
+       {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddTiles, AddCollectives})
     add(cases);
   return cases;
 }

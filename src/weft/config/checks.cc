@@ -92,7 +92,8 @@ void CheckLora(const Config& c, Checker& check) {
   check.RefuseIf(c.enable_lora && !on, "enable_lora|lora_rank", "enable_lora needs a lora_rank, such as 16");
   check.WarnIf(!on && (c.lora_alpha > 0 || !c.lora_module_path.empty()),
                "lora_alpha and lora_module_path have no effect without lora_rank");
-  check.WarnIf(c.lora_tile_size > 0 && c.lora_weight_qtype.empty(), "lora_tile_size has no effect without lora_weight_qtype");
+  check.WarnIf(c.lora_tile_size > 0 && c.lora_weight_qtype.empty(),
+               "lora_tile_size has no effect without lora_weight_qtype");
 }
 
 void CheckAxisNames(std::string_view key, const Strings& axes, Checker& check) {

@@ -153,7 +153,8 @@ class Loader {
   void ImplyLora() {
     const bool asked = config_.lora_rank > 0 || !config_.lora_restore_path.empty();
     const auto in_file = [&](const char* key) { return settings_.contains(key) && !settings_[key].origin.empty(); };
-    const bool overruled = in_file("enable_lora") && !in_file(config_.lora_rank > 0 ? "lora_rank" : "lora_restore_path");
+    const bool overruled =
+        in_file("enable_lora") && !in_file(config_.lora_rank > 0 ? "lora_rank" : "lora_restore_path");
     if (asked && config_.IsSet("enable_lora") && !config_.enable_lora && !overruled) {
       findings_.notes.emplace_back("enable_lora is false, so the other keys of LoRA have no effect");
       config_.lora_rank = 0;

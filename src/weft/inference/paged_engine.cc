@@ -191,7 +191,7 @@ class PagedEngine final : public Engine {
 }  // namespace
 
 std::unique_ptr<Engine> MakeEngine(Tokenizer tokenizer, PlacedModel model, std::optional<PlacedModel> draft,
- std::vector<ServedAdapter> adapters) {
+                                   std::vector<ServedAdapter> adapters) {
   const Config& config = model.config();
   const SchedulerOptions options = SchedulingOf(config);
   const int64_t guesses = draft && !config.IsSet("speculative_tokens") ? 4 : config.speculative_tokens;

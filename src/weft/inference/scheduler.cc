@@ -16,7 +16,8 @@ void Scheduler::Remove(int64_t request) {
 bool Scheduler::Admit() {
   if (waiting_.empty() || std::ssize(running_) == options_.most_running) return false;
   Sequence& next = waiting_.front();
-  next.computed = cache_.Open(next.lease, std::span(next.tokens).first(next.FirstScored()), static_cast<int32_t>(next.request.adapter));
+  next.computed = cache_.Open(next.lease, std::span(next.tokens).first(next.FirstScored()),
+                              static_cast<int32_t>(next.request.adapter));
   if (!running_.empty() && !cache_.HasRoom(next.lease, next.known)) {
     cache_.Close(next.lease);
     return false;

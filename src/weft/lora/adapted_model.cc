@@ -179,6 +179,18 @@ class Transform {
   std::map<Tensor, Kernel> kernels_;
 };
 
+// The same model on the parameters that were declared under its weights' names.
+Head Reading(const Weights& declared, Variables& variables, const Head& head) {
+  TensorMap shared;
+  for (Weight& weight : variables.weights) {
+    const auto theirs = std::ranges::find(declared, weight.name, &Weight::name);
+    if (theirs != declared.end()) shared.emplace(std::exchange(weight.parameter, theirs->parameter), theirs->parameter);
+  }
+  const Tensors results =
+      variables.Transform({head.hidden, head.table}, [&](const Tensors& roots) { return Rewrite(roots, shared); });
+  return {results[0], results[1], head.options};
+}
+
 bool HasKind(std::string_view weight, std::string_view kind) {
   return (weight.ends_with('a') || weight.ends_with('b')) && weight.substr(0, weight.size() - 1).ends_with(kind);
 }
@@ -187,6 +199,7 @@ bool HasKind(std::string_view weight, std::string_view kind) {
 
 Head TraceAdapted(const Config& config, Variables& variables, const Pass& pass, const Tensor& tokens,
                   QuantizedStep* step, const RankRange& ranks) {
+  const Weights declared = std::exchange(variables.weights, {});
   Head head = TraceModel(config, variables, pass, tokens);
   if (config.lora_rank > 0 || config.lora_frozen_rank > 0 || !config.lora_weight_qtype.empty()) {
     Require<UsageError>(config.weight_sparsity_n == 0,
@@ -198,22 +211,15 @@ Head TraceAdapted(const Config& config, Variables& variables, const Pass& pass, 
     const auto adapt = [&](const Tensors& roots) { return Rewrite(roots, {}, transform.Rule()); };
     head.hidden = variables.Transform({head.hidden}, adapt)[0];
   }
-  return Quantize(config, variables, head, step);
+  return Quantize(config, variables, declared.empty() ? head : Reading(declared, variables, head), step);
 }
 
-Head TraceBase(const Config& config, const Variables& adapted, const Pass& pass, const Tensor& tokens) {
+Head TraceBase(const Config& config, Variables& adapted, const Pass& pass, const Tensor& tokens) {
+  if (adapted.weights.empty()) adapted.weights = AdaptedWeights(config);
   Config base = config;
   base.lora_rank = 0;
-  Variables own;
-  const Head head = TraceAdapted(base, own, pass, tokens);
-  TensorMap shared;
-  for (const Weight& weight : own.weights) {
-    const auto theirs = std::ranges::find(adapted.weights, weight.name, &Weight::name);
-    Require(theirs != adapted.weights.end(), "the model with adapters must be traced before its base");
-    shared[weight.parameter] = theirs->parameter;
-  }
-  const Tensors results = Rewrite({head.hidden, head.table}, shared);
-  return {results[0], results[1], head.options};
+  Variables own{.weights = adapted.weights};
+  return TraceAdapted(base, own, pass, tokens);
 }
 
 Weights AdaptedWeights(const Config& config) {

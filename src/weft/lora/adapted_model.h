@@ -15,11 +15,12 @@ struct RankRange {
 };
 
 // TraceModel, then the config's adapters and coded base, and then Quantize. Without LoRA it is just those two.
+// Weights that the variables already have are read, and not declared again.
 Head TraceAdapted(const Config& config, Variables& variables, const Pass& pass, const Tensor& tokens,
                   QuantizedStep* step = nullptr, const RankRange& ranks = {});
 
-// The same model without the trained adapter, on the parameters that TraceAdapted declared in `adapted`.
-Head TraceBase(const Config& config, const Variables& adapted, const Pass& pass, const Tensor& tokens);
+// The same model without the trained adapter, on the parameters of `adapted`. TraceAdapted may come before or after.
+Head TraceBase(const Config& config, Variables& adapted, const Pass& pass, const Tensor& tokens);
 
 // The weights that TraceAdapted declares. Pretrained::LoadPieces fills them.
 Weights AdaptedWeights(const Config& config);

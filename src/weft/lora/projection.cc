@@ -21,7 +21,9 @@ namespace {
 constexpr std::string_view kKernel = "/kernel";
 constexpr int64_t kUsualTile = 64;
 
-int64_t Depth(const Projection& p) { return Count(std::span(p.kernel.parameter.shape()).subspan(p.leading(), p.inputs)); }
+int64_t Depth(const Projection& p) {
+  return Count(std::span(p.kernel.parameter.shape()).subspan(p.leading(), p.inputs));
+}
 int64_t Columns(const Projection& p) { return Count(std::span(p.kernel.parameter.shape()).last(p.outputs)); }
 
 // The kernel's type with `count` of its dimensions, from `first` on, made one.
@@ -105,8 +107,8 @@ Tensor Projection::Widened(const Config& config, const Tensor& words, const Tens
 Tensor Projection::Merged(const Tensor& plain, const Tensor& a, const Tensor& b, double scale) const {
   const int64_t rank = a.size(-1);
   const int64_t count = a.count() / rank / Depth(*this);
-  const Tensor change =
-      Einsum("nir,nro->nio", Reshape(a * scale, {count, Depth(*this), rank}), Reshape(b, {count, rank, Columns(*this)}));
+  const Tensor change = Einsum("nir,nro->nio", Reshape(a * scale, {count, Depth(*this), rank}),
+                               Reshape(b, {count, rank, Columns(*this)}));
   return Cast(Cast(plain, kF32) + Reshape(change, plain.shape()), plain.dtype());
 }
 

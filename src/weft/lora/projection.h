@@ -15,11 +15,13 @@ inline constexpr std::string_view kScales = "_coded_scales";
 struct Projection {
   std::string module() const;  // As in "decoder/layers/mlp/wo".
   int leading() const { return kernel.parameter.rank() - inputs - outputs; }
-  bool is_router() const { return kernel.name.ends_with("gate/kernel") || kernel.name.find("/router/") != std::string::npos; }
+  bool is_router() const {
+    return kernel.name.ends_with("gate/kernel") || kernel.name.find("/router/") != std::string::npos;
+  }
   bool IsCoded(const Config& config) const { return !config.lora_weight_qtype.empty() && !is_router(); }
 
-  // A [leading..., inputs..., rank], which starts at random, and B [leading..., rank, outputs...], which starts at zero.
-  // They are float32 whatever the kernel is, since small steps would not move a bfloat16.
+  // A [leading..., inputs..., rank], which starts at random, and B [leading..., rank, outputs...], which starts at
+  // zero. They are float32 whatever the kernel is, since small steps would not move a bfloat16.
   Weights Factors(std::string_view kind, int64_t rank) const;
 
   // The words and the scales that stand for the kernel under lora_weight_qtype.

@@ -46,7 +46,8 @@ struct Linear {
 std::map<std::string, Linear> LinearsOf(const Config& config) {
   const Projections projections = ProjectionsOf(config);
   std::map<std::string, Linear> linears;
-  for (const auto& [name, tensor] : MapWeights(config, InTransformersForm(config) ? config : WriteHubConfig(config).model)) {
+  for (const auto& [name, tensor] :
+       MapWeights(config, InTransformersForm(config) ? config : WriteHubConfig(config).model)) {
     Linear linear{tensor};
     for (const HubTensor::Band& band : tensor.bands) {
       const auto found = std::ranges::find(projections, band.weight, [](const auto& p) { return p.kernel.name; });
@@ -129,7 +130,8 @@ Strings TargetsAmong(const std::map<std::string, Linear>& linears, const std::se
   const auto last = [](const std::string& name) { return name.substr(name.rfind('.') + 1); };
   std::set<std::string> endings;
   for (const std::string& name : chosen) endings.insert(last(name));
-  const auto selected = std::ranges::count_if(linears, [&](const auto& entry) { return endings.contains(last(entry.first)); });
+  const auto selected =
+      std::ranges::count_if(linears, [&](const auto& entry) { return endings.contains(last(entry.first)); });
   const std::set<std::string>& names = selected == std::ssize(chosen) ? endings : chosen;
   return {names.begin(), names.end()};
 }
@@ -172,7 +174,8 @@ Adapter ReadPeft(const std::string& name, const Config& model) {
       const auto [first, second] = linear.Factors(i, adapter.rank);
       const Array& earlier = placed.try_emplace({projection.kernel.name, first.bands[0].start}, *a).first->second;
       Require(std::ranges::equal(earlier.floats(), a->floats()),
-              "{} has an adapter for each part of {}, which is one kernel here. Merge it in PEFT", name, projection.module());
+              "{} has an adapter for each part of {}, which is one kernel here. Merge it in PEFT", name,
+              projection.module());
       Import(first, *a, adapter.Of(projection).a, pool);
       Import(second, *b, adapter.Of(projection).b, pool);
     }
@@ -222,9 +225,9 @@ void ExportPeft(Config config, const Pretrained& model, const Path& folder) {
     peft.alphas.emplace_back(module, alpha(rank));
   }
   for (const std::string& module : std::views::keys(adapter.modules)) {
-    Require<UsageError>(written.contains(module),
-                        "transformers has no linear module for {}, so its adapter can only be merged. Leave out --format",
-                        module);
+    Require<UsageError>(
+        written.contains(module),
+        "transformers has no linear module for {}, so its adapter can only be merged. Leave out --format", module);
   }
   peft.targets = TargetsAmong(linears, chosen);
 
@@ -233,8 +236,8 @@ void ExportPeft(Config config, const Pretrained& model, const Path& folder) {
   WriteSafetensors(folder / kWeightsFile, tensors);
   if (tokenizer) tokenizer->Save(folder);
   WriteFile(folder / kConfigFile, WritePeftConfig(peft));  // Last, so that a folder that was cut short does not load.
-  Log("Exported the adapter of {} to {}. It has rank {}, and is for {}", model.Describe(), folder.string(), adapter.rank,
-      base.empty() ? "weights that were never loaded" : base);
+  Log("Exported the adapter of {} to {}. It has rank {}, and is for {}", model.Describe(), folder.string(),
+      adapter.rank, base.empty() ? "weights that were never loaded" : base);
   if (!config.lora_weight_qtype.empty()) Log("note: it was trained over that model in {}", config.lora_weight_qtype);
 }
 

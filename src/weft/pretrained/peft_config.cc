@@ -94,7 +94,9 @@ PeftConfig ReadPeftConfig(std::string_view text) {
   for (const auto& [field, value] : json.items()) {
     Require(ReadField(field, value, config), "{:.100} is {:.200}, which Weft does not implement", field, value.dump());
   }
-  const auto text_of = [&](const char* field) { return json.value(field, Json()).is_string() ? json.value(field, "") : ""; };
+  const auto text_of = [&](const char* field) {
+    return json.value(field, Json()).is_string() ? json.value(field, "") : "";
+  };
   config.base = text_of("base_model_name_or_path");
   if (const std::string revision = text_of("revision"); !revision.empty()) config.base += "@" + revision;
   return config;

@@ -117,11 +117,12 @@ std::unique_ptr<Pretrained> WithAdapters(std::unique_ptr<Pretrained> stored, con
                                          const Config& given) {
   Config config = stored->config();
   const bool has_own = config.lora_rank + config.lora_frozen_rank > 0;
-  const int count = (has_own ? 1 : 0) + (given.hf_lora_adapter_path.empty() ? 0 : 1) +
-                    (given.lora_restore_path.empty() ? 0 : 1);
-  Require<UsageError>(count <= 1,
-                      "an adapter is added to the model that it was trained on, so give only one of hf_lora_adapter_path, "
-                      "lora_restore_path, and a model that has adapters");
+  const int count =
+      (has_own ? 1 : 0) + (given.hf_lora_adapter_path.empty() ? 0 : 1) + (given.lora_restore_path.empty() ? 0 : 1);
+  Require<UsageError>(
+      count <= 1,
+      "an adapter is added to the model that it was trained on, so give only one of hf_lora_adapter_path, "
+      "lora_restore_path, and a model that has adapters");
   if (has_own && config.checkpoint_is_quantized) return stored;
   if (!has_own && (count > 0 || given.lora_rank > 0)) {
     config.lora_base_model = Source::IsHub(source) || IsUrl(source) ? source : absolute(Path(source)).string();
@@ -129,14 +130,16 @@ std::unique_ptr<Pretrained> WithAdapters(std::unique_ptr<Pretrained> stored, con
   const Adapter frozen =
       given.hf_lora_adapter_path.empty() ? AdapterOf(*stored) : ReadPeft(given.hf_lora_adapter_path, config);
   Adapter restored = Restore(config, given);
-  return std::make_unique<Adapted>(std::move(stored), config, std::vector{frozen}, std::move(restored), given.hf_lora_adapter_path);
+  return std::make_unique<Adapted>(std::move(stored), config, std::vector{frozen}, std::move(restored),
+                                   given.hf_lora_adapter_path);
 }
 
 std::unique_ptr<Pretrained> WithServedAdapters(std::unique_ptr<Pretrained> model, Config& config) {
   const std::string& folder = config.lora_input_adapters_path;
   if (folder.empty()) return model;
-  Require<UsageError>(config.save_quantized_params_path.empty(),
-                      "save_quantized_params_path saves one model: leave lora_input_adapters_path out until it is saved");
+  Require<UsageError>(
+      config.save_quantized_params_path.empty(),
+      "save_quantized_params_path saves one model: leave lora_input_adapters_path out until it is saved");
   std::vector<Adapter> adapters{AdapterOf(*model)};
   std::vector<ServedAdapter> served{{config.served_model_name, 0, adapters[0].rank}};
   for (const FileInfo& entry : ListFolder(folder)) {

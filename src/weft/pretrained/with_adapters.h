@@ -4,8 +4,8 @@
 
 // A stored model as LoRA needs it.
 //
-// Whatever adapters it was stored with, or gets from hf_lora_adapter_path, are presented as one frozen adapter. So a new
-// run's adapter starts beside it at zero, and without the new one the model is exactly the one that was named. Only
+// Whatever adapters it was stored with, or gets from hf_lora_adapter_path, are presented as one frozen adapter. So a
+// new run's adapter starts beside it at zero, and without the new one the model is exactly the one that was named. Only
 // lora_restore_path gives it a trained adapter.
 //
 // LoadPieces gives the form that is asked for: it codes or widens kernels, merges the adapters that have no place of

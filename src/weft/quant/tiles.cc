@@ -31,7 +31,8 @@ void CodeTiles(TileCoding coding, const Array& matrices, const Array& words, con
   pool.For(scales.count() / columns, [&](int64_t index, int) {
     for (int64_t j = 0; j < columns; ++j) {
       float largest = 0;
-      for (int64_t i = 0; i < tile; ++i) largest = std::max(largest, std::abs(numbers[(index * tile + i) * columns + j]));
+      for (int64_t i = 0; i < tile; ++i)
+        largest = std::max(largest, std::abs(numbers[(index * tile + i) * columns + j]));
       const float scale = all_scales[index * columns + j] = largest / bound;
       for (int64_t row = index * tile; row < (index + 1) * tile; ++row) {
         const uint32_t bits = code_of(numbers[row * columns + j], scale) << row % CodesInWord(coding) * BitsOf(coding);

@@ -12,9 +12,9 @@ namespace weft {
 namespace {
 
 // Quantiles of a normal distribution (arXiv:2305.14314, appendix E).
-constexpr std::array kNormalFloats{-1.0F,        -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
+constexpr std::array kNormalFloats{-1.0F,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
                                    -0.091050036F, 0.0F,        0.0795803F,   0.1609302F,  0.2461123F,   0.33791524F,
-                                   0.44070983F,  0.562617F,   0.72295684F,  1.0F};
+                                   0.44070983F,   0.562617F,   0.72295684F,  1.0F};
 
 constexpr auto kIntegers = [] {
   std::array<float, 256> integers{};
@@ -57,8 +57,9 @@ Tensors WidenTilesOp::Define(const Tensors& inputs) const {
   const auto range = static_cast<double>(levels.size());
   const Tensor low = Remainder(words / place - Less(Remainder(words, place), 0), range);  // Shifted, with its sign.
   const Tensor codes = low + Less(low, 0) * range;
-  const Tensor numbers = coding == TileCoding::kNf4 ? Take(Literal(Array::Floats({std::ssize(levels), 1}, levels)), codes)
-                                                    : Cast(codes, kF32) - range / 2;
+  const Tensor numbers = coding == TileCoding::kNf4
+                             ? Take(Literal(Array::Floats({std::ssize(levels), 1}, levels)), codes)
+                             : Cast(codes, kF32) - range / 2;
   const Shape shape = Infer(inputs)[0].shape;
   const int64_t tiles = inputs[1].size(-2);
   const Tensor tiled = Reshape(numbers, WithRows(inputs[0], tiles, shape.end()[-2] / tiles));

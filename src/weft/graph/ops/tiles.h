@@ -4,7 +4,8 @@
 
 #include "weft/graph/op.h"
 
-// Frozen matrices in 8 or 4 bits a number, which are widened just before a product, and so need no product of their own.
+// Frozen matrices in 8 or 4 bits a number, which are widened just before a product, and so need no product of their
+// own.
 //
 // A number is its code's level times the scale of its tile, which is a run of rows in one column. The codes of
 // consecutive rows fill an int32, from its low bits up.
