@@ -60,8 +60,8 @@ SideLoss BalanceLoss(const Tensor& taken, const Tensor& probabilities, const Ten
 Statistic Load(const Tensor& taken, const std::string& bias_path, double bias_rate) {
   const auto use = [=](const Tensor& load, StepEffects& effects) {
     const Tensor even = Mean(load, -1);
-    effects.ReportLargest("learning/moe_max_load", load / Max(even, 1e-9));
-    effects.ReportLargest("learning/moe_idle_experts", Sum(Cast(Equal(load, 0), kF32), -1));
+    effects.ReportLargest("experts/max_load", load / Max(even, 1e-9));
+    effects.ReportLargest("experts/idle", Sum(Cast(Equal(load, 0), kF32), -1));
     const auto bias = effects.weights.find(bias_path);
     if (bias_rate == 0 || bias == effects.weights.end()) return;
     const Tensor excess = load * Real(load.size(-1)) - Sum(load, -1);  // No division, so that a tie is exact.
@@ -76,7 +76,7 @@ Tensor WithinCapacity(const Scope& scope, const Tensor& taken, const Tensor& exp
   const double capacity = std::floor(share * o.capacity_factor);
   const Tensor load = Sum(taken, 1);
   const auto use = [](const Tensor& counts, StepEffects& effects) {
-    effects.ReportLargest("learning/moe_dropped_share", Slice(counts, -1, 0, 1) / Max(Slice(counts, -1, 1, 2), 1));
+    effects.ReportLargest("experts/dropped", Slice(counts, -1, 0, 1) / Max(Slice(counts, -1, 1, 2), 1));
   };
   const auto total = [](const Tensor& x) { return Reshape(SumAll(x), {1}); };
   scope.Observe({.value = Concat({total(Max(load - capacity, 0)), total(load)}, 0), .use = use});

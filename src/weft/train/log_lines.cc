@@ -49,11 +49,15 @@ void LogPlan(const Config& config, const TrainStep& step, const Backend& backend
 }
 
 void LogStep(int64_t step, const Metrics& m) {
+  std::string side_losses;
+  for (const std::string name : {"moe_lb_loss", "mtp_loss", "indexer_loss"}) {
+    if (m.contains("learning/" + name)) side_losses += fmt::format(", {}: {:.6f}", name, m.at("learning/" + name));
+  }
   Log("completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, total_weights: {:.0f}, "
-      "loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}",
+      "loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}{}",
       step, m.at("perf/step_time_seconds"), m.at("perf/per_device_tflops_per_sec"),
       m.at("perf/per_device_tokens_per_sec"), m.at("learning/total_weights"), m.at("learning/loss"),
-      m.at("learning/lm_loss"), m.at("learning/perplexity"), Further(m, "", ": "));
+      m.at("learning/lm_loss"), m.at("learning/perplexity"), side_losses, Further(m, "", ": "));
 }
 
 void LogEvaluation(int64_t step, const Metrics& m) {

@@ -1,5 +1,7 @@
 #include "weft/train/objective.h"
 
+#include <limits>
+
 #include "weft/base/random.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops/elementwise.h"
@@ -9,6 +11,7 @@
 #include "weft/nn/axes.h"
 #include "weft/train/methods/segments.h"
 #include "weft/train/recipes.h"
+#include "weft/train/side_effects.h"
 #include "weft/train/step_models.h"
 
 namespace weft {
@@ -26,7 +29,8 @@ Tensor DropoutKeys(const Config& config, const Tensor& step, const Tensor& first
 class Tracer {
  public:
   Tracer(const Config& config, Variables& variables, const Tensors& batch)
-      : config_(config), variables_(variables), method_(MethodOf(config)) {
+      : config_(config), variables_(variables), whole_(ColumnsOf(batch)), method_(MethodOf(config)) {
+    variables.gathers = true;
     const Tensor by_segment = SumBySegment(Cast(batch[kScored], kF32), batch[kSegments]);
     const Tensor sequences = Cast(SumAll(Less(0, by_segment)), kF32);
     objective_.scored_tokens = Cast(SumAll(batch[kScored]), kF32);
@@ -34,7 +38,7 @@ class Tracer {
     totals_ = {Max(objective_.scored_tokens, 1), Max(sequences, 1)};
   }
 
-  // The loss, then the metrics.
+  // The loss, then the metrics, then the statistics. Side losses are no part of an evaluation's loss.
   Tensors Losses(const Tensors& part, QuantizedStep* step) {
     const auto extras_end = part.begin() + kExtras + std::ssize(method_.extras);
     const Columns rows = ColumnsOf({part.begin(), extras_end});
@@ -42,8 +46,13 @@ class Tracer {
                       extras_end == part.end() ? Tensor() : *extras_end);
     Terms terms = method_.terms(config_, models, rows, totals_, step != nullptr ? step->number : Tensor());
     objective_.metrics = std::move(terms.metrics);
+    for (const auto& [name, term] : SideTerms(variables_.losses, whole_.segments, whole_.scored)) {
+      objective_.metrics["learning/" + name] = term;
+      if (step != nullptr) terms.loss = terms.loss + term;
+    }
     Tensors losses{terms.loss};
     for (const auto& [name, metric] : objective_.metrics) losses.push_back(metric);
+    for (const Statistic& statistic : variables_.statistics) losses.push_back(statistic.value);
     return losses;
   }
 
@@ -70,24 +79,30 @@ class Tracer {
     for (const Tensor& stack : stacks) part.push_back(scan.Slice(stack));
     Tensors sums;
     const Tensors terms = LossesAndGradients(part, step);
+    std::vector joins(1 + objective_.metrics.size(), Reduction::kSum);
+    for (const Statistic& statistic : variables_.statistics) joins.push_back(statistic.join);
+    joins.resize(terms.size() - step.scales.size(), Reduction::kSum);
+    joins.resize(terms.size(), Reduction::kMax);
     for (const Tensor& term : terms) {
-      const Tensor so_far = scan.Carry(Full(term.type().As(kF32), 0));
-      const bool magnitude = sums.size() + step.scales.size() >= terms.size();
-      sums.push_back(magnitude ? Max(so_far, term) : so_far + Cast(term, kF32));
+      const bool largest = joins[sums.size()] == Reduction::kMax;
+      const Tensor so_far = scan.Carry(Full(term.type().As(kF32), largest ? std::numeric_limits<float>::lowest() : 0));
+      sums.push_back(largest ? Max(so_far, term) : so_far + Cast(term, kF32));
     }
     return scan.Finish(sums);
   }
 
-  // Takes the loss and the metrics from `next` on.
+  // Takes the loss, the metrics and the statistics from `next` on.
   Objective Finish(Tensors::const_iterator& next) {
     objective_.loss = *next++;
     for (auto& [name, metric] : objective_.metrics) metric = *next++;
+    for (Statistic& statistic : variables_.statistics) statistic.value = *next++;
     return objective_;
   }
 
  private:
   const Config& config_;
   Variables& variables_;
+  Columns whole_;
   Method method_;
   Totals totals_;
   Objective objective_;

@@ -9,6 +9,7 @@
 #include "weft/sharding/partition.h"
 #include "weft/train/objective.h"
 #include "weft/train/recipes.h"
+#include "weft/train/side_effects.h"
 
 namespace weft {
 namespace {
@@ -86,8 +87,10 @@ TrainStep::TrainStep(const Config& config, Backend& backend)
       TraceGradients(config, variables, batch, Cast(count, kI32), IndexIn(replicas) * static_cast<double>(rows));
   weights_ = variables.weights;
   CheckSpread(config, strategy, weights_);
-  const Update update =
+  Update update =
       Optimize(OptimizerOf(config, weights_), ParametersOf(weights_), objective.gradients, objective.loss, rate, count);
+  std::map<std::string, Tensor> metrics = MetricsOf(objective, update);
+  metrics.merge(UseStatistics(variables, objective.gradients, update));
 
   Function whole;
   Pins pins;
@@ -135,7 +138,7 @@ TrainStep::TrainStep(const Config& config, Backend& backend)
   whole.parameters.insert(whole.parameters.end(), {rate, count});
   row_axes_ = pins[batch[0]].dims[0].axes;
   row_axes_.insert(row_axes_.begin(), kDilocoAxis);
-  for (const auto& [name, tensor] : MetricsOf(objective, update)) {
+  for (const auto& [name, tensor] : metrics) {
     metric_names_.push_back(name);
     whole.results.push_back(MeanOver(replicas, tensor));
   }
