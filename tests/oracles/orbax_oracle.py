@@ -36,7 +36,7 @@ TOKENS = [3, 17, 5, 0, 22, 9, 9, 14, 1, 20, 6, 11, 2]
 RUN = (
     "run_name=oracle hardware=cpu skip_jax_distributed_system=true dataset_type=synthetic attention=dot_product "
     "log_config=false enable_tensorboard=false dtype=float32 per_device_batch_size=1 max_target_length=12 "
-    "max_prefill_predict_length=4 enable_dropout=false"
+    "max_prefill_predict_length=4 enable_dropout=false sparse_matmul=false"
 )
 TINY = (
     "base_emb_dim=8 base_num_query_heads=2 base_num_kv_heads=2 head_dim=6 base_mlp_dim=10 vocab_size=24 "
@@ -51,6 +51,7 @@ OLMO3 = (
     "model_name=olmo3-7b override_model_config=true sliding_window_size=5 rope_max_timescale=100 "
     "original_max_position_embeddings=32 max_position_embeddings=64 beta_fast=2"
 )
+EXPERTS = "num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=10"
 # The way that each is saved, and its keys. With as many layers as heads, a mix-up of axes changes no shape.
 CASES = {
     "llama2": ("train", "rope_type=llama3.1 rope_max_timescale=500000 base_num_kv_heads=1"),
@@ -58,6 +59,12 @@ CASES = {
     "mistral": ("nnx", "decoder_block=mistral scan_layers=false"),
     "qwen2": ("params", "decoder_block=qwen2 attention_bias=true param_scan_axis=0 base_num_decoder_layers=8"),
     "qwen3": ("params", "decoder_block=qwen3 use_qk_norm=true weight_dtype=bfloat16"),
+    "mixtral": ("params", f"decoder_block=mixtral {EXPERTS}"),
+    "envy": (
+        "params",
+        f"decoder_block=envy {EXPERTS} interleave_moe_layer_step=2 inhomogeneous_layer_cycle_interval=2 "
+        "base_num_decoder_layers=4 scan_layers=false",
+    ),
     "gemma": ("params", f"decoder_block=gemma {GEMMA}"),
     "gemma2": (
         "params",
@@ -147,7 +154,7 @@ def record_exports(weft: str, names: list[str]) -> None:
         keys = models[name]["keys"].split()
         with tempfile.TemporaryDirectory() as scratch:
             source, out = [str(FIXTURES / name), *keys], Path(scratch) / "out"
-            if name != "default":
+            if name not in ("default", "envy"):
                 subprocess.run([weft, "export", source[0], f"{scratch}/hf", *keys], check=True)
                 source = [f"{scratch}/hf"]
             scan = f"scan_layers={str('scan_layers=false' in keys).lower()}"

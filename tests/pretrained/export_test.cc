@@ -46,6 +46,7 @@ const std::string kRouted = "num_experts=3|num_experts_per_tok=2|base_moe_mlp_di
 const std::string kLlama4 = kRouted +
                             "decoder_block=llama4|shared_experts=1|chunk_attn_window_size=5|nope_layer_interval=2|"
                             "inhomogeneous_layer_cycle_interval=2|";
+const std::string kExperts = "num_experts=5|num_experts_per_tok=2|base_moe_mlp_dim=7|";
 const std::string kGpt3 = "decoder_block=gpt3|base_num_kv_heads=4|mlp_activations=[gelu]|";
 std::string Joined(const Strings& keys) { return fmt::format("{}|", fmt::join(keys, "|")); }
 
@@ -58,6 +59,8 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"mistral", "decoder_block=mistral|attention_type=local_sliding|sliding_window_size=5"},
         Case{"qwen2", "decoder_block=qwen2|attention_bias=true|logits_via_embedding=true"},
         Case{"qwen3", "decoder_block=qwen3|use_qk_norm=true|rope_type=yarn|rope_factor=4|rope_max_timescale=100"},
+        Case{"mixtral", kExperts + "decoder_block=mixtral|rope_type=llama3.1"},
+        Case{"qwen3_moe", kExperts + "decoder_block=qwen3_moe|use_qk_norm=true|global_parameter_scale=2"},
         Case{"gemma", kGemma + "decoder_block=gemma"}, Case{"gemma_untied", "decoder_block=gemma"},
         Case{"gemma2", kGemma + kSliding + "decoder_block=gemma2|attn_logits_soft_cap=2|final_logits_soft_cap=3"},
         Case{"gemma3", kGemma + kSliding +

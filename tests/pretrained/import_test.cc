@@ -2,6 +2,7 @@
 
 #include "pretrained/models.h"
 #include "support/pieces.h"
+#include "weft/graph/ops/layout.h"
 #include "weft/pretrained/hub_config.h"
 
 namespace weft {
@@ -45,7 +46,8 @@ struct Changed {
 
 TEST(Import, FillsAnyPiecesOfTheWeights) {
   for (const char* family :
-       {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3"}) {
+       {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3",
+ "mixtral", "../stored_forms/qwen3_vl_moe", "../stored_forms/mixtral_fused", "../stored_forms/fp8_ragged"}) {
     const auto model = Pretrained::Open(Fixture("transformers") / family);
     const NamedArrays whole = WeightsOf(*model, model->config());
     NamedPieces pieces;
@@ -107,21 +109,60 @@ TEST(Import, TakesTheTextPartsOfLlama4AndGemma4) {
   EXPECT_TRUE(gemma.KeepsItsLogits());
 }
 
+// Recorded by tests/oracles/stored_forms_oracle.py.
+TEST(Import, TakesFusedExpertsFp8AndTheTextPartsOfQwen) {
+  for (const char* name : {"mixtral_fused", "fp8", "fp8_ragged", "qwen3_vl", "qwen3_vl_moe", "qwen3_omni_moe"}) {
+    const Path folder = Fixture("stored_forms") / name;
+    const NamedArrays record = ReadSafetensors(folder / "record.safetensors");
+    EXPECT_TRUE(Close(LogitsOf(folder, record.at("inputs")), record.at("logits"), 1e-4)) << name;
+  }
+}
+
+TEST(Import, TakesExpertsWithTheirInputsFirstAndPassesOverTheTalker) {
+  Changed published("../stored_forms/qwen3_vl_moe");
+  for (auto& [name, weight] : published.weights) {
+    if (name.find(".experts.") == name.npos) continue;
+    weight = Compute({weight}, [](const Tensors& t) { return Tensors{Transpose(t[0], {0, 2, 1})}; })[0];
+  }
+  EXPECT_TRUE(published.KeepsItsLogits());
+
+  Changed omni("../stored_forms/qwen3_omni_moe");
+  omni.weights["talker.model.norm.weight"] = omni.weights["code2wav.code_embedding.weight"] = Array(kF32, {3});
+  EXPECT_TRUE(omni.KeepsItsLogits());
+}
+
+// The error in opening a recorded model whose config.json is patched.
+std::string ErrorWith(const Path& original, const Json& patch) {
+  const TempFolder folder;
+  Json config = Json::parse(ReadFile(original / "config.json", 1 << 20));
+  config.merge_patch(patch);
+  folder.Write("config.json", config.dump());
+  copy(original / "model.safetensors", folder.path());
+  return ErrorOf([&] { Pretrained::Open(folder.path()); });
+}
+
+TEST(Import, NamesTheFaultsOfFp8AndOfExperts) {
+  for (const auto& [patch, named] : std::vector<std::pair<std::string, std::string>>{
+           {R"({"quantization_config": null})", "down_proj.weight' is F8_E4M3"},
+           {R"({"quantization_config": {"weight_block_size": [4, 2]}})", "with weight_block_size [4, 2] should be"},
+           {R"({"quantization_config": {"weight_block_size": [0, 2]}})", "quantization_config is"},
+           {R"({"quantization_config": {"activation_scheme": "static"}})", "quantization_config is"},
+           {R"({"num_local_experts": 4})", "experts.4.up_proj.weight' is extra"},
+           {R"({"num_local_experts": 60000})", "too few for its config.json's 1 layers and their experts"},
+           {R"({"num_experts": 4})", "num_experts and num_local_experts differ"},
+           {R"({"num_experts_per_tok": 6})", "num_experts_per_tok must not be above"},
+           {R"({"mlp_only_layers": [0]})", "mlp_only_layers is [0]"}}) {
+    EXPECT_THAT(ErrorWith(Fixture("stored_forms/fp8"), Json::parse(patch)), HasSubstr(named));
+  }
+}
+
 TEST(Import, DecodesMxfp4AndNamesItsFaults) {
   const Path original = Fixture("transformers/gpt_oss_mxfp4");
   const NamedArrays record = ReadSafetensors(original / "record.safetensors");
   EXPECT_TRUE(Close(LogitsOf(original, record.at("inputs")), record.at("logits"), 1e-4));
 
-  const auto error_with = [&](const Json& patch) {
-    const TempFolder folder;
-    Json config = Json::parse(ReadFile(original / "config.json", 1 << 20));
-    config.merge_patch(patch);
-    folder.Write("config.json", config.dump());
-    copy(original / "model.safetensors", folder.path());
-    return ErrorOf([&] { Pretrained::Open(folder.path()); });
-  };
-  EXPECT_THAT(error_with({{"quantization_config", nullptr}}), HasSubstr("down_proj_blocks' is U8"));
-  EXPECT_THAT(error_with({{"intermediate_size", 64}}), HasSubstr("is MXFP4[3, 32, 64], and should be [3, 64, 64]"));
+  EXPECT_THAT(ErrorWith(original, {{"quantization_config", nullptr}}), HasSubstr("down_proj_blocks' is U8"));
+  EXPECT_THAT(ErrorWith(original, {{"intermediate_size", 64}}), HasSubstr("is MXFP4[3, 32, 64], and should be [3, 64, 64]"));
 }
 
 TEST(Import, ReadsTheOlderSpellingOfRotations) {

@@ -78,7 +78,7 @@ TEST_P(OrbaxCase, ExportsWhatMaxTextLoaded) {
   const TempFolder folder;
   std::unique_ptr<Pretrained> model = OpenFixture(GetParam());
   const bool scanned = model->config().scan_layers;
-  if (GetParam() != "default") {
+  if (!Contains("default|envy", GetParam())) {
     Export(model->config(), *model, folder / "hf");
     model = Pretrained::Open(folder / "hf");
   }
@@ -90,7 +90,7 @@ TEST_P(OrbaxCase, ExportsWhatMaxTextLoaded) {
 
 INSTANTIATE_TEST_SUITE_P(Orbax, OrbaxCase,
                          testing::Values("llama2", "default", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3",
-                                         "olmo3", "gpt3"),
+                                         "olmo3", "gpt3", "mixtral", "envy"),
                          [](const auto& info) { return info.param; });
 
 TEST(Orbax, AnExportInItsOwnFormKeepsEveryBitAndMaxTextsTree) {
@@ -124,6 +124,7 @@ TEST(Orbax, NamesTheWeightsThatDoNotFit) {
   EXPECT_THAT(fault("qwen2", "param_scan_axis=1"), HasSubstr("param_scan_axis"));
   EXPECT_THAT(fault("mistral", "base_num_decoder_layers=1"), AllOf(HasSubstr("layers_1/"), HasSubstr("is extra")));
   EXPECT_THAT(fault("gpt3", "decoder_block=gpt2"), HasSubstr("Set decoder_block=gpt3"));
+  EXPECT_THAT(fault("qwen3", "decoder_block=qwen3_next"), HasSubstr("Orbax checkpoints of decoder_block=qwen3_next"));
   EXPECT_THAT(fault("gemma", "weight_form=transformers"), HasSubstr("Leave weight_form unset"));
   EXPECT_THAT(ErrorOf([] { Pretrained::Open(Fixture("orbax/llama2")); }),
               HasSubstr("Give the config that MaxText had"));
@@ -136,7 +137,7 @@ TEST(Orbax, AModelThatMaxTextWouldComputeOtherwiseIsNotExported) {
         "decoder_block=gemma2 normalization_layer_epsilon=0.001", "attention_type=local_sliding sliding_window_size=5",
         "decoder_block=qwen3 attention_bias=true", "decoder_block=mistral attn_logits_soft_cap=5",
         "rope_type=llama3.1 llama3_rope_factor=32", "model_name=gemma3-4b query_pre_attn_scalar=11",
-        "model_name=olmo3-7b local_rope_use_scale=false", "weight_form=transformers final_logits_soft_cap=3"}) {
+        "model_name=olmo3-7b local_rope_use_scale=false", "model_name=qwen3-30b-a3b override_model_config=true weight_form=transformers norm_topk_prob=false", "weight_form=transformers final_logits_soft_cap=3"}) {
     EXPECT_THAT(WriteMaxTextConfig(ConfigOf(keys)).lost, HasSubstr(Split(keys).back()));
   }
   for (const std::string name : {"gemma3-27b", "olmo3-7b", "llama3.1-8b", "qwen2.5-7b", "gpt2"}) {

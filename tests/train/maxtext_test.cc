@@ -67,7 +67,7 @@ TEST_P(AgainstMaxText, TenStepsAgree) {
 
 INSTANTIATE_TEST_SUITE_P(Cases, AgainstMaxText,
                          testing::Values("deepseek_mtp", "deepseek_streams", "deepseek_qk_clip", "deepseek_indexer", "deepseek_warm_up", "llama2", "default_block", "tied_sgd", "gpt3", "muon", "muon_by_head",
-                                         "masked_adam_pax", "moba", "gpt_oss", "llama4"));
+                                         "masked_adam_pax", "mixtral_dropping", "qwen3_custom_moe", "envy", "sigmoid_router", "megatron_loss", "moba", "gpt_oss", "llama4"));
 
 TEST(Schedule, GivesMaxTextsRates) {
   for (const nlohmann::json& record : MaxTextRecord("schedules.json")) {

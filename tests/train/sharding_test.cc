@@ -158,6 +158,22 @@ TEST(Sharding, DeepSeeksLossesAndClip) {
   }
 }
 
+// Their losses, loads and dropped tokens are among the metrics that must agree.
+TEST(Sharding, ExpertsAndTheirSideOutputs) {
+  const std::string experts = " num_experts=4 num_experts_per_tok=2 base_moe_mlp_dim=8 load_balance_loss_weight=0.3";
+  for (Case c : EachStrategy()) {
+    c.model = "decoder_block=mixtral capacity_factor=1" + experts;
+    ExpectOneDevicesNumbers(c);
+  }
+  for (const char* mesh : {"gradient_accumulation_steps=2", "ici_context_parallelism=2 ici_expert_parallelism=2"}) {
+    ExpectOneDevicesNumbers({4, mesh,
+                             "decoder_block=deepseek attention_type=mla base_num_query_heads=8 kv_lora_rank=8 "
+                             "qk_nope_head_dim=4 qk_rope_head_dim=4 v_head_dim=4 first_num_dense_layers=1 "
+                             "routed_score_func=sigmoid routed_bias=true routed_bias_update_rate=0.05" +
+                                 experts});
+  }
+}
+
 TEST(Sharding, OtherSettings) {
   for (const Case& c : std::vector<Case>{
            {2, "ici_context_parallelism=2 context_parallel_load_balance=false"},

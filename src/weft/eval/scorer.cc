@@ -42,7 +42,8 @@ std::vector<Row> Pack(std::span<const Request> requests, int64_t length) {
 }
 
 // Parameters: inputs, targets, positions, segments, and the weights. The result is the loss of each token.
-Function Trace(const Config& config, const NamedArrays& weights, Variables& variables, const Shape& shape) {
+Function Trace(Config config, const NamedArrays& weights, Variables& variables, const Shape& shape) {
+  config.capacity_factor = -1;  // A score must not depend on what else is in its row.
   Tensors parameters(4);
   for (Tensor& parameter : parameters) parameter = Parameter({kI32, shape});
   const Pass pass = Pass::OverPackedRows(parameters[2], parameters[3]);

@@ -14,6 +14,7 @@ struct Recipe {
   std::optional<MuonOptions> muon;
   double rate_factor = 1;
   std::optional<DType> mu_dtype;
+  bool is_parameter = true;  // Else it does not count in the weights' norm.
 };
 
 struct OptimizerOptions {

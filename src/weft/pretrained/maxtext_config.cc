@@ -46,6 +46,7 @@ Config InMaxTextForm(const Config& from) {
     if (c.decoder_block == "gemma2") c.query_pre_attn_scalar = 0;  // It moves into the query's weights.
     if (c.rope_type == "yarn") c.rope_interleave = false;
   }
+  if (Contains("mixtral|qwen3_custom_moe", c.decoder_block)) c.base_mlp_dim = c.base_moe_mlp_dim;  // MaxText insists.
   if (c.query_pre_attn_scalar == static_cast<double>(c.head_dim)) c.query_pre_attn_scalar = 0;
   if (c.rope_type == "default" && c.rope_linear_scaling_factor == 1) c.local_rope_use_scale = true;
   return c;
@@ -73,7 +74,7 @@ std::set<std::string> LostKeys(const Config& c, const Config& named) {
     lose_if(std::fmod(std::stod(FindKey(key)->Get(c)), 1) != 0, key);
   const auto is_ours = [](const std::string& name) { return Contains("gelu_exact|squared_relu", name); };
   lose_if(std::ranges::any_of(c.mlp_activations, is_ours), "mlp_activations");
-  lose_if(Contains("speedrun|gemma4|gemma4_small", c.decoder_block), "decoder_block");  // It stacks Gemma 4 otherwise.
+  lose_if(!KnowsMaxTextsLayout(c), "decoder_block");
   const bool gemma3 = c.decoder_block == "gemma3";
   const int64_t share = c.base_emb_dim / c.base_num_query_heads;  // What gemma3-27b takes for the scalar.
   lose_if(gemma3 && c.query_pre_attn_scalar != 0 && c.query_pre_attn_scalar != static_cast<double>(share),
@@ -89,12 +90,22 @@ std::set<std::string> LostKeys(const Config& c, const Config& named) {
 
 }  // namespace
 
+bool KnowsMaxTextsLayout(const Config& config) {
+  return Contains(
+      "default|llama2|mistral|mixtral|qwen2|qwen3|qwen3_moe|qwen3_custom_moe|envy|gemma|gemma2|gemma3|olmo3|gpt3|"
+      "gpt_oss|llama4",
+      config.decoder_block);
+}
+
 MaxTextConfig WriteMaxTextConfig(const Config& config) {
   MaxTextConfig result{InMaxTextForm(config)};
   const Config& c = result.model;
   if (NameFor(c) != "default") result.keys = {fmt::format("model_name={}", NameFor(c)), "override_model_config=true"};
   const Config named = LoadConfig("export", result.keys);
-  result.lost = fmt::format("{}", fmt::join(LostKeys(c, named), ", "));
+  std::set<std::string> lost = LostKeys(c, named);
+  const auto normalizes = [](const Config& of) { return FamilyOf(of).parts(of).experts.router.normalize; };
+  if (c.num_experts > 1 && normalizes(c) != normalizes(config)) lost.insert(AsArgument(c, "norm_topk_prob"));
+  result.lost = fmt::format("{}", fmt::join(lost, ", "));
   for (const std::string_view key : KeysOfGroup("Model")) {
     const bool differs = FindKey(key)->Get(c) != FindKey(key)->Get(named);
     if (!Contains(kOnlyWefts, key) && (differs || key == "decoder_block")) result.keys.push_back(AsArgument(c, key));

@@ -13,4 +13,7 @@ struct MaxTextConfig {
 
 MaxTextConfig WriteMaxTextConfig(const Config& config);
 
+// Whether Weft knows how MaxText names and stacks this family's weights.
+bool KnowsMaxTextsLayout(const Config& config);
+
 }  // namespace weft

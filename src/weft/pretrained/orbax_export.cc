@@ -47,6 +47,8 @@ NamedArrays Convert(const NamedArrays& weights, const Config& from, Config& to) 
 void ExportOrbax(Config config, const Pretrained& model, const Path& folder) {
   RequireNewFolder(folder);
   auto [target, keys, lost] = WriteMaxTextConfig(config);
+  Require<UsageError>(KnowsMaxTextsLayout(target), "Weft does not write Orbax checkpoints of decoder_block={}",
+                      target.decoder_block);
   Require<UsageError>(lost.empty(), "MaxText cannot express this model: it has no {} with {}", target.decoder_block,
                       lost);
   const std::map<std::string, OrbaxWeight> layout = OrbaxLayout(target);

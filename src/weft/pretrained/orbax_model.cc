@@ -52,6 +52,10 @@ void CheckIsMaxTexts(const Config& config) {
                       "an Orbax checkpoint has MaxText's form of weights. Leave weight_form unset");
   Require<UsageError>(config.decoder_block != "gpt2",
                       "MaxText has no gpt2, and its norms differ. Set decoder_block=gpt3");
+  Require<UsageError>(KnowsMaxTextsLayout(config),
+                      "Weft does not read Orbax checkpoints of decoder_block={}. Convert it to Hugging Face's format "
+                      "with MaxText, and name that",
+                      config.decoder_block);
   if (const std::string lost = WriteMaxTextConfig(config).lost; !lost.empty()) {
     Log("warning: MaxText does not follow {} in this model and Weft does, so their results will differ", lost);
   }

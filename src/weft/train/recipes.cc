@@ -36,6 +36,13 @@ Config WithSettings(Config config, std::istream& words, const std::string& group
   return config;
 }
 
+// A projection, a router or a stack of experts.
+bool IsHiddenMatrix(const Weight& weight) {
+  const Axes& axes = weight.parameter.type().axes;
+  return IsProjection(weight) || weight.name.ends_with("/gate/kernel") ||
+         std::ranges::count(axes, axes::kEmbedExperts) > 0;
+}
+
 // As in MuonOptions. `apart` makes a fused kernel the matrices that it stands for.
 std::string RolesOf(const Weight& weight, bool per_head, bool apart) {
   const Type& type = weight.parameter.type();
@@ -43,7 +50,7 @@ std::string RolesOf(const Weight& weight, bool per_head, bool apart) {
   std::string roles;
   for (int d = 0; d < type.rank(); ++d) {
     const std::string_view axis = type.axis(d);
-    const bool counts = axis == kLayersAxis || (apart && (axis == axes::kQkv || axis == axes::kActivations)) ||
+    const bool counts = axis == kLayersAxis || axis == axes::kExperts || (apart && (axis == axes::kQkv || axis == axes::kActivations)) ||
                         (per_head && !gathers_heads && axis.ends_with("heads"));
     const bool input = gathers_heads ? d + 1 < type.rank() : roles.find('i') == std::string::npos;
     roles += counts ? 'b' : input ? 'i' : 'o';
@@ -52,14 +59,14 @@ std::string RolesOf(const Weight& weight, bool per_head, bool apart) {
 }
 
 Recipe RecipeOf(const Config& c, const Weight& weight, bool decays) {
-  Recipe recipe;
+  Recipe recipe{.is_parameter = weight.learned};
   if (c.opt_type == "sgd") return recipe;
   if (!c.mu_dtype.empty()) recipe.mu_dtype = ParseDType(c.mu_dtype);
   Require<UsageError>(c.adam_eps > 0 || c.adam_eps_root > 0, "adam_eps and adam_eps_root are both 0 for {}",
                       weight.name);
   const bool muon = c.opt_type == "muon";
   const bool speedrun = c.muon_type == "speedrun";
-  if (!muon || !IsProjection(weight)) {
+  if (!muon || !IsHiddenMatrix(weight)) {
     recipe.adamw = {c.adam_b1,        c.adam_b2, c.adam_eps, c.adam_eps_root, decays ? c.adam_weight_decay : 0,
                     muon && !speedrun};
     return recipe;
@@ -101,6 +108,7 @@ std::vector<bool> Trainable(const Config& config, const Weights& weights) {
   const Strings& mask = config.trainable_parameters_mask;
   std::vector<bool> trainable =
       mask.empty() ? std::vector(weights.size(), true) : Matching("trainable_parameters_mask", mask, weights);
+  for (size_t i = 0; i < weights.size(); ++i) trainable[i] = trainable[i] && weights[i].learned;
   Require<UsageError>(config.lora_rank > 0 || config.lora_weight_qtype.empty(),
                       "lora_weight_qtype freezes the weights, so it needs a lora_rank, such as 16");
   if (config.lora_rank == 0) return trainable;
