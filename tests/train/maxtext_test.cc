@@ -31,10 +31,13 @@ class AgainstMaxText : public testing::TestWithParam<std::string> {
 
 TEST_P(AgainstMaxText, EveryGradientAgrees) {
   const Arrays gradients = ComputeWith(weights_, batch_, [&](Variables& variables, const Tensors& batch) {
-    return TraceGradients(config_, variables, batch).gradients;
+    Tensors all = TraceGradients(config_, variables, batch).gradients;
+    std::erase(all, Tensor());
+    return all;
   });
-  const Weights weights = ModelWeights(config_);
+  Weights weights = ModelWeights(config_);
   ASSERT_EQ(weights.size(), weights_.size());
+  std::erase_if(weights, [](const Weight& weight) { return !weight.learned; });
   for (size_t i = 0; i < weights.size(); ++i) {
     EXPECT_TRUE(Close(gradients[i], record_.at("grads/" + weights[i].name), 1e-4)) << weights[i].name;
   }
