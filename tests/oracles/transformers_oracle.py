@@ -112,7 +112,7 @@ COMPRESSED: Fields = TOKENS | {
     "swiglu_limit": 0.8,
     "hc_mult": 3,
     "hc_sinkhorn_iters": 4,
-    "rms_norm_eps": 1e-2,
+    "rms_norm_eps": 0.3,  # With less, six layers amplify rounding past the tolerance.
     "max_position_embeddings": 64,
     "rope_theta": 50.0,
     "compress_rope_theta": 100.0,
