@@ -15,8 +15,10 @@
 #include "weft/graph/ops/narrow.h"
 #include "weft/graph/ops/norm.h"
 #include "weft/graph/ops/paged_attention.h"
+#include "weft/graph/ops/ranking.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/ops/source.h"
 #include "weft/graph/ops/tiles.h"
 #include "weft/graph/scan.h"
@@ -73,6 +75,29 @@ void AddPrimitives(std::vector<OpCase>& cases) {
           {"take", {table}, {ids}, [](In t) { return Take(t[0], t[1]); }},
           {"scatter_add", {table, Normal({3, 9, 5}, 10)}, {ids}, [](In t) { return ScatterAdd(t[0], t[2], t[1]); }},
           {"tied_table", {table}, {ids}, [](In t) { return Einsum("bte,ve->btv", Take(t[0], t[1]), t[0]); }},
+      });
+}
+
+// Of five experts the fourth gets no row, and some choices are dropped.
+void AddRouting(std::vector<OpCase>& cases) {
+  const Array ids =
+      Tabulate(kI32, {2, 19, 3}, [](int64_t i) { return std::array{0, 2, -1, 4, 2, 1, 2, 5}[Random(1).Below(i, 8)]; });
+  const Array x = Normal({2, 19, 13}, 1);
+  const auto layer = [](In t) {
+    const Tensor hidden = Tanh(RoutedProduct(ForEachChoice(t[0], 3), t[1], t[4]) + RoutedRows(t[3], t[4]));
+    return RoutedProduct(hidden, t[2], t[4]) + RoutedProduct(ExpandDims(t[0], 2), Slice(t[1], 2, 0, 7), t[4]);
+  };
+  cases.insert(
+      cases.end(),
+      {
+          {"routed", {x, Normal({5, 13, 37}, 2, 0.3), Normal({5, 37, 7}, 3), Normal({5, 37}, 4)}, {ids}, layer},
+          {"routed_to_one",
+           {Normal({1, 811, 1, 5}, 1), Normal({2, 5, 3}, 2)},
+           {},
+           [](In t) { return RoutedProduct(t[0], t[1], Full({kI32, {1, 811, 2}}, 1)); }},
+          {"top_k", {Spaced({5, 7})}, {}, [](In t) { return TopK(t[0], 3).values; }},
+          {"scatter_along", {Normal(ids.shape(), 5)}, {ids}, [](In t) { return ScatterAlong(t[0], t[1], 4); }},
+          {"cum_sum", {x}, {}, [](In t) { return CumSum(t[0], 1) + CumSum(t[0], 2); }},
       });
 }
 
@@ -206,6 +231,12 @@ void AddExact(std::vector<ForwardCase>& cases) {
     return scan.Finish({Max(sum, row)}, {Max(row, 0) - sum, row});
   };
   cases.push_back({"integers", {numbers}, integers});
+  cases.push_back({"ranks", {numbers}, [](In t) {
+                     const Tensor odd = Cast(Remainder(t[0], 3), kF32) / Cast(t[0], kF32) *
+                                        Cast(Iota({2, 4}, 1) - 1, kF32);  // -0, 0, NaN.
+                     return Tensors{TopK(t[0], 4).values, TopK(t[0] / 4, 3).indices, TopK(odd, 4).indices,
+                                    CumSum(t[0] / 4, 1)};
+                   }});
   cases.push_back({"casts", {Normal({5, 7}, 1, 10)}, casts});
   cases.push_back({"clamped_indices", {numbers}, clamped});
   cases.push_back({"scan_backwards", {numbers}, backwards});
@@ -366,7 +397,7 @@ std::vector<ForwardCase> ForwardCases() {
 
 std::vector<OpCase> OpCases() {
   std::vector<OpCase> cases;
-  for (const auto add : {AddPrimitives, AddRowwise, AddAttention, AddLosses, AddScans}) add(cases);
+  for (const auto add : {AddPrimitives, AddRouting, AddRowwise, AddAttention, AddLosses, AddScans}) add(cases);
   return cases;
 }
 

@@ -10,6 +10,7 @@
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/narrow.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/rewrite.h"
 #include "weft/graph/scan.h"
 
@@ -26,6 +27,7 @@ double ProductFlops(const Node& node, double attended) {
     for (int d = 0; d < in[0].rank(); ++d) flops *= op->out.find(op->left[d]) == op->out.npos ? Real(in[0].size(d)) : 1;
     return flops;
   }
+  if (IsRouted(node)) return 2 * Real(in[2].count()) * Real(in[0].size(3)) * Real(node.types[0].shape.back());
   if (const auto* op = node.As<CrossEntropyOp>()) {
     return op->FlopsPerEntry() * Real(in[2].count()) * Real(in[1].count());
   }
@@ -48,8 +50,9 @@ double BytesMoved(const Node& node) {
 
 // These axes carry weights and gradients, which a layer can send while its neighbour computes. So can a ring.
 bool CanHide(const CollectiveOp& op) {
-  return op.kind == Collective::kShift || std::ranges::any_of(op.group.digits, [](const Group::Digit& digit) {
-           return digit.axis == "data" || digit.axis.starts_with("fsdp");
+  const bool carries_rows = op.kind == Collective::kAllToAll || op.kind == Collective::kAllMax;
+  return op.kind == Collective::kShift || std::ranges::any_of(op.group.digits, [&](const Group::Digit& digit) {
+           return digit.axis == "data" || digit.axis.starts_with("fsdp") || (digit.axis == "expert" && !carries_rows);
          });
 }
 
@@ -59,7 +62,8 @@ void Cost::Add(const Function& function, double times) {
   for (const Tensor& first : SortNodes(function.results)) {
     const Node& node = first.node();
     if (const auto* scan = node.As<ScanOp>()) {
-      Add(scan->body, times * Real(scan->length));
+      const bool rounds = scan->ends_early && scan->stacks == 0;  // To the experts. A balanced load takes one.
+      Add(scan->body, times * Real(rounds ? 1 : scan->length));
     } else if (const auto* collective = node.As<CollectiveOp>()) {
       Add(*collective, std::max(Bytes(node.inputs[0].type()), Bytes(node.types[0])), times);
     } else {

@@ -18,6 +18,7 @@
 #include "weft/graph/ops/ranking.h"
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/rope.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/ops/tiles.h"
 #include "weft/graph/rewrite.h"
 #include "weft/sharding/mesh_config.h"
@@ -213,6 +214,7 @@ Shards PartitionOp(Partitioner& p, const Node& node) {
   if (const auto* op = node.As<AnnotateOp>()) return PartitionAnnotation(p, node, *op);
   if (const EinsumOp* op = EinsumOf(node)) return PartitionEinsum(p, node, *op);
   if (node.As<PackedProductOp>()) return PartitionPackedProduct(p, node);
+  if (IsRouted(node)) return PartitionRouted(p, node);
   if (node.As<ReshapeOp>()) return PartitionReshape(p, node);
   if (node.As<BroadcastOp>()) return PartitionBroadcast(p, node);
   if (node.As<AttentionOp>() || node.As<GradientOp<AttentionOp>>()) return PartitionAttention(p, node);

@@ -8,6 +8,7 @@
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/source.h"
 #include "weft/graph/rewrite.h"
+#include "weft/sharding/dispatch.h"
 
 namespace weft {
 namespace sharding {
@@ -119,7 +120,7 @@ Function Partition(const Strategy& strategy, const Function& function, const Pin
   sharding::Partitioner partitioner({strategy}, pins);
   partitioner.Run(function, arguments);
   for (const Tensor& result : function.results) local.results.push_back(partitioner.Local(result, pinned(result)));
-  return local;
+  return sharding::Dispatch(local);
 }
 
 }  // namespace weft

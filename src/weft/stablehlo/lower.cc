@@ -18,6 +18,7 @@
 #include "weft/stablehlo/instruction.h"
 #include "weft/stablehlo/loop.h"
 #include "weft/stablehlo/print.h"
+#include "weft/stablehlo/routed.h"
 
 namespace weft::stablehlo {
 namespace {
@@ -54,6 +55,8 @@ Tensors Expand(const Node& node, const Tensors& inputs, const Target& target) {
     return {Product(op->left, op->right, op->out, inputs[0], inputs[1], inputs[0].dtype(), target.precision)};
   }
   if (const auto* op = node.As<NarrowProductOp>()) return {NarrowProduct(*op, inputs[0], inputs[1])};
+  if (const auto* op = node.As<RoutedProductOp>()) return {BlockwiseRoutedProduct(*op, inputs, target.precision)};
+  if (const auto* op = node.As<RoutedOuterOp>()) return {BlockwiseRoutedOuter(*op, inputs, target.precision)};
   if (node.As<TopIndicesOp>()) return {TopIndices(inputs[0], node.types[0])};
   if (const auto* op = node.As<AttentionOp>()) return BlockwiseAttention(op->options, inputs, AttentionBlock(target));
   if (const auto* op = node.As<GradientOp<AttentionOp>>()) {

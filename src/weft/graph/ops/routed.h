@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/graph/op.h"
+#include "weft/graph/is.h"
 
 // Products in which each row meets the matrix of its own expert. A token has k choices, and each is a row:
 // [batch, length, k, features]. Rows stay in the order of their tokens. Whatever runs a product groups them by expert.
@@ -28,6 +28,8 @@ struct RoutedOuterOp final : Op {
   int64_t experts;
   Axes axes;
 };
+
+inline bool IsRouted(const Node& node) { return Is<RoutedProductOp, RoutedOuterOp>(node); }
 
 // x[b, t, j] times matrices[experts[b, t, j]], summed in float32. x may have one row for all of a token's choices.
 Tensor RoutedProduct(const Tensor& x, const Tensor& matrices, const Tensor& experts);

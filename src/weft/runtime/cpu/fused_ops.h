@@ -34,11 +34,17 @@ struct MapOp final : Op {
   std::vector<Instruction> code;
 };
 
-// `batch` products of [m, k] and [k, n]. Inputs: the two operands, and perhaps a term to add to the result.
+// In a routed product the batch is the experts, and they share out all choices: as its rows, or as its depth.
+enum class Routing : uint8_t { kNone, kRows, kDepth };
+
+// `batch` products of [m, k] and [k, n]. Inputs: the two operands, the experts if it is routed, and perhaps a term to
+// add to the result.
 // The operands are rounded to `operands` first and the product to `dtype` after; it is stored as `type`.
 struct MatmulOp final : Op {
   std::string_view Name() const override { return "matmul"; }
   Types Infer(const Tensors& /*inputs*/) const override { return {type}; }
+  bool Adds(const Node& node) const { return node.inputs.size() > (routing == Routing::kNone ? 2 : 3); }
+  Routing routing = Routing::kNone;
   int64_t batch = 1, m = 1, n = 1, k = 1;
   bool transpose_a = false, transpose_b = false;
   DType operands = kF32, dtype = kF32;

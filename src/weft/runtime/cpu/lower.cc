@@ -2,6 +2,7 @@
 
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/narrow.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/ops/source.h"
 #include "weft/graph/rewrite.h"
 #include "weft/graph/scan.h"
@@ -45,6 +46,7 @@ Tensor Uncast(const Tensor& x) {
 }
 
 Tensor MakeMatmuls(const Node& node, const Tensors& inputs, const std::vector<bool>& /*sole_use*/) {
+  if (IsRouted(node)) return LowerRouted(node, inputs);
   return EinsumOf(node) != nullptr ? LowerEinsum(node, inputs[0], inputs[1]) : Tensor();
 }
 
@@ -57,7 +59,10 @@ Tensor MakeExchanges(const Node& node, const Tensors& inputs, const std::vector<
 Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& sole_use) {
   if (const auto* matmul = node.As<MatmulOp>()) {
     const bool narrow = matmul->operands != matmul->dtype;  // Its operands are made for it, and best kept small.
-    return narrow ? Tensor() : Rebuild(node, {Uncast(inputs[0]), Uncast(inputs[1])})[0];
+    if (narrow) return {};
+    Tensors uncast = inputs;
+    for (const int operand : {0, 1}) uncast[operand] = Uncast(inputs[operand]);
+    return Rebuild(node, uncast)[0];
   }
   if (const auto* op = node.As<ReduceOp>();
       op && op->reduction == Reduction::kMax && Is(inputs[0].node(), Math::kAbs)) {
@@ -68,7 +73,7 @@ Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& 
   for (size_t i = inputs.size(); i-- > 0;) {
     const Node& maker = inputs[i].node();
     if (!sole_use[i]) continue;
-    if (const auto* matmul = maker.As<MatmulOp>(); matmul != nullptr && maker.inputs.size() == 2) {
+    if (const auto* matmul = maker.As<MatmulOp>(); matmul != nullptr && !matmul->Adds(maker)) {
       MatmulOp fused = *matmul;
       fused.type = node.types[0];
       Tensors operands = maker.inputs;
@@ -86,7 +91,8 @@ Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& 
 }  // namespace
 
 Function Lower(const Function& function) {
-  Function lowered = Decompose(function, [](const Node& node) { return HasKernel(node) || EinsumOf(node) != nullptr; });
+  Function lowered = Decompose(
+      function, [](const Node& node) { return HasKernel(node) || EinsumOf(node) != nullptr || IsRouted(node); });
   for (Pattern* pattern : {MakeExchanges, MakeMatmuls, Absorb, LowerToMap}) lowered = Replace(lowered, pattern);
   return lowered;
 }

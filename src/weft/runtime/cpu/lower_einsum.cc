@@ -1,4 +1,5 @@
 #include "weft/runtime/cpu/lower_einsum.h"
+#include "weft/graph/ops/routed.h"
 
 #include <algorithm>
 
@@ -68,6 +69,29 @@ Tensor LowerEinsum(const Node& node, const Tensor& left, const Tensor& right) {
                                          matmul.transpose_b ? b.tensor : b.InOrder(batch + k + n)},
                                         matmul);
   return Term{product, batch + m + n}.InOrder(op.out);
+}
+
+Tensor LowerRouted(const Node& node, Tensors inputs) {
+  MatmulOp matmul;
+  matmul.type = node.types[0];
+  matmul.operands = matmul.dtype = matmul.type.dtype;
+  matmul.n = matmul.type.shape.back();
+  inputs[0] = Unrepeated(inputs[0]);
+  if (const auto* product = node.As<RoutedProductOp>()) {
+    matmul.routing = Routing::kRows;
+    matmul.batch = inputs[1].size(0);
+    matmul.m = inputs[2].count();
+    matmul.k = inputs[0].size(3);
+    matmul.transpose_b = product->transposed;
+  } else {
+    matmul.routing = Routing::kDepth;
+    matmul.batch = matmul.type.shape[0];
+    matmul.m = inputs[0].size(3);
+    matmul.k = inputs[2].count();
+    matmul.transpose_a = true;
+    inputs[1] = Unrepeated(inputs[1]);
+  }
+  return Emit<MatmulOp>(std::move(inputs), matmul);
 }
 
 }  // namespace weft::cpu

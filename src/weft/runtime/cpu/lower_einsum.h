@@ -8,4 +8,7 @@ namespace weft::cpu {
 // matrices.
 Tensor LowerEinsum(const Node& node, const Tensor& left, const Tensor& right);
 
+// The same for a routed product or its gradient.
+Tensor LowerRouted(const Node& node, Tensors inputs);
+
 }  // namespace weft::cpu

@@ -22,8 +22,8 @@ Tensor ValueOf(Tensor tensor) {
 
 std::string Label(const Node& node) {
   if (const auto* op = node.As<MatmulOp>()) {
-    return fmt::format("matmul {}x{}x{} {}{}", op->m, op->n, op->k, op->transpose_a ? 'T' : 'N',
-                       op->transpose_b ? 'T' : 'N');
+    return fmt::format("{} {}x{}x{} {}{}", op->routing == Routing::kNone ? "matmul" : "routed", op->m, op->n, op->k,
+                       op->transpose_a ? 'T' : 'N', op->transpose_b ? 'T' : 'N');
   }
   if (node.As<PackedProductOp>() != nullptr) {
     const int64_t depth = node.inputs[0].size(-1);

@@ -10,9 +10,6 @@
 #include <cstring>
 #include <limits>
 
-#include "weft/runtime/cpu/fused_ops.h"
-#include "weft/runtime/cpu/kernels/kernels.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weft/runtime/cpu/kernels/matmul.cc"
 #include <hwy/foreach_target.h>
@@ -45,11 +42,23 @@ int64_t CacheWords() {
 }
 
 Elements At(const Matrix& matrix, int64_t row, int64_t column) {
-  return matrix.elements + (matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column);
+  if (matrix.transposed) std::swap(row, column);
+  return matrix.elements + ((matrix.rows != nullptr ? matrix.rows[row] : row) * matrix.stride + column);
 }
 
-void PackB(const Product& p, Word word, Elements from, int64_t depth, int64_t columns, float* packed) {
-  WithPacker(word, p.round_operands, from, p.b.stride, 0, [&](const auto& packer) HWY_ATTR {
+// The part from that element on.
+Matrix From(Matrix matrix, int64_t row, int64_t column) {
+  if (matrix.rows == nullptr) {
+    matrix.elements = At(matrix, row, column);
+  } else {
+    matrix.rows += matrix.transposed ? column : row;
+    matrix.elements = matrix.elements + (matrix.transposed ? row : column);
+  }
+  return matrix;
+}
+
+void PackB(const Product& p, Word word, const Matrix& from, int64_t depth, int64_t columns, float* packed) {
+  WithPacker(word, p.round_operands, from, 0, [&](const auto& packer) HWY_ATTR {
     if (p.b.transposed) return packer.Columns(depth, columns, packed);
     packer.template Rows<kTileColumns>(depth, columns, packed);
   });
@@ -76,7 +85,7 @@ Plan PlanFor(const Product& p) {
   const bool are_floats = word == Word::kFloat && stored == kF32 && p.round_operands == kF32;
   const bool are_pairs = word == Word::kBrainPair && stored == kBF16 && (p.a.stride | p.k) % 2 == 0;
   return {word, words <= kMostDepth ? words : RoundUp(CeilDiv(words, CeilDiv(words, kUsualDepth)), kLanes),
-          p.a.transposed || !(are_floats || are_pairs)};
+          p.a.transposed || p.a.rows != nullptr || !(are_floats || are_pairs)};
 }
 
 struct Block {
@@ -89,7 +98,7 @@ void PackStrip(const Product& p, const Plan& plan, const Block& block, int64_t i
                float* strip) {
   const int64_t depth = std::min(plan.block_depth(), p.k - k);
   const int64_t rows = block.rows - i;
-  WithPacker(plan.word, p.round_operands, At(p.a, block.row + i, k), p.a.stride, kUnsignedZeros,
+  WithPacker(plan.word, p.round_operands, From(p.a, block.row + i, k), kUnsignedZeros,
              [&](const auto& packer) HWY_ATTR {
                if (!p.a.transposed) return packer.Lines(depth, std::min(kTileRows, rows), strip);
                if (i % kChunkRows == 0) packer.template Rows<kChunkRows>(depth, std::min(kChunkRows, rows), chunk);
@@ -136,8 +145,9 @@ void Finish(const Product& p, const Tile& tile, int64_t row, int64_t column) {
   const bool adds = p.addend.elements.data != nullptr;
   const DType round = !adds && p.c.elements.dtype == p.round_product ? kF32 : p.round_product;  // Storing rounds too.
   if (!adds && round == kF32 && p.c.elements.dtype == kBF16 && tile.columns == kTileColumns) {  // The usual case.
-    const Elements to(At(p.c, row, column).data, kBF16);
-    for (int64_t i = 0; i < tile.rows; ++i) CopyElements(to + i * p.c.stride, tile.c + i * kTileColumns, kTileColumns);
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      CopyElements({At(p.c, row + i, column).data, kBF16}, tile.c + i * kTileColumns, kTileColumns);
+    }
     return;
   }
   for (int64_t i = 0; i < tile.rows; ++i) {
@@ -161,7 +171,7 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
   HWY_ALIGN float finished[kTileRows * kTileColumns];
   HWY_ALIGN float surplus[kMostColumns];
   const bool adds = p.addend.elements.data != nullptr;
-  const bool plain = !adds && p.round_product == kF32 && p.c.elements.dtype == kF32;
+  const bool plain = !adds && p.round_product == kF32 && p.c.elements.dtype == kF32 && p.c.rows == nullptr;
 
   for (int64_t k = 0; k < p.k; k += block_depth) {
     const int64_t depth = std::min(block_depth, p.k - k);
@@ -171,7 +181,7 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
     tile.a_depth_stride = p.a.transposed ? kTileRows : 1;
     tile.a_row_stride =
         p.a.transposed ? 1 : (plan.packs_a ? RoundUp(tile.depth, kLanes) : p.a.stride / NumbersIn(word));
-    PackB(p, word, At(p.b, k, block.column), depth, block.columns, packed_b);
+    PackB(p, word, From(p.b, k, block.column), depth, block.columns, packed_b);
     if (word == Word::kByteQuad) AddSurplus(tile, packed_b, block.columns, k == 0, surplus);
     float* sums = partial;
     for (int64_t i = 0; i < block.rows; i += kTileRows) {
@@ -182,6 +192,9 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
       } else if (plan.packs_a) {
         PackStrip(p, plan, block, i, k, chunk, strip);
         tile.a = strip;
+        if (p.a.rows != nullptr && !p.a.transposed) {  // The hardware cannot guess where the next rows are.
+          PrefetchRows(p.a, row + kTileRows, k, std::min(kTileRows, block.rows - i - kTileRows), depth);
+        }
       } else {
         tile.a = At(p.a, row, k).floats();
       }
@@ -248,21 +261,24 @@ Grid GridFor(const Product& p, const Plan& plan, int threads) {
                     plan.packs_a && plan.shared_a == nullptr, threads);
 }
 
+Block BlockOf(const Product& p, const Grid& grid, int64_t index) {
+  const int64_t strips = CeilDiv(p.m, kTileRows);
+  const int64_t panels = CeilDiv(p.n, kTileColumns);
+  const int64_t i = index % grid.down;
+  const int64_t j = index / grid.down;
+  const int64_t row = i * strips / grid.down * kTileRows;
+  const int64_t column = j * panels / grid.across * kTileColumns;
+  return {row, std::min(p.m, (i + 1) * strips / grid.down * kTileRows) - row, column,
+          std::min(p.n, (j + 1) * panels / grid.across * kTileColumns) - column};
+}
+
 void MultiplyBlocks(const Product& all, const Plan& plan, std::byte* workspace, ThreadPool& pool) {
-  const int64_t strips = CeilDiv(all.m, kTileRows);
-  const int64_t panels = CeilDiv(all.n, kTileColumns);
   const Grid grid = GridFor(all, plan, pool.threads());
   const int64_t down = grid.down;
   const int64_t across = grid.across;
   pool.For(all.batch * down * across, [&](int64_t task, int thread) HWY_ATTR {
     const Product p = Member(all, task / down / across);
-    const int64_t i = task % down;
-    const int64_t j = task / down % across;
-    const int64_t row = i * strips / down * kTileRows;
-    const int64_t column = j * panels / across * kTileColumns;
-    const Block block{row, std::min(p.m, (i + 1) * strips / down * kTileRows) - row, column,
-                      std::min(p.n, (j + 1) * panels / across * kTileColumns) - column};
-    MultiplyBlock(p, plan, block, ScratchOf(workspace, thread));
+    MultiplyBlock(p, plan, BlockOf(p, grid, task % (down * across)), ScratchOf(workspace, thread));
   });
 }
 
@@ -281,10 +297,35 @@ void PackSharedA(const Product& p, const Plan& plan, std::byte* workspace, Threa
 
 Product Rows(Product p, int64_t begin, int64_t end) {
   p.m = end - begin;
-  p.a.elements = At(p.a, begin, 0);
-  p.c.elements = At(p.c, begin, 0);
-  if (p.addend.elements.data != nullptr) p.addend.elements = At(p.addend, begin, 0);
+  p.a = From(p.a, begin, 0);
+  p.c = From(p.c, begin, 0);
+  if (p.addend.elements.data != nullptr) p.addend = From(p.addend, begin, 0);
   return p;
+}
+
+// A member of MultiplyGroups. One with a depth of 0 has no operands to read.
+Product GroupOf(const Product& all, std::span<const int32_t> starts, int64_t group) {
+  const int64_t begin = starts[group];
+  const int64_t end = starts[group + 1];
+  if (!all.a.transposed) {
+    Product p = Rows(all, begin, end);
+    p.b.elements = p.b.elements + group * p.k * p.n;
+    if (group == all.batch) p.k = 0;
+    return p;
+  }
+  Product p = all;
+  p.k = end - begin;
+  p.a = From(p.a, 0, begin);
+  p.b = From(p.b, begin, 0);
+  p.c = From(p.c, group * p.m, 0);
+  if (p.addend.elements.data != nullptr) p.addend = From(p.addend, group * p.m, 0);
+  return p;
+}
+
+void FinishZeros(const Product& p, const Block& block) {
+  HWY_ALIGN static constexpr float kZeros[kMostColumns]{};
+  const Tile row{.rows = 1, .columns = block.columns, .c = const_cast<float*>(kZeros)};
+  for (int64_t i = 0; i < block.rows; ++i) Finish(p, row, block.row + i, block.column);
 }
 
 }  // namespace
@@ -309,6 +350,32 @@ void Multiply(const Product& p, std::byte* workspace, ThreadPool& pool) {
   }
 }
 
+// Each member is cut for its share of the threads, and all their blocks are the tasks of one loop.
+void MultiplyGroups(const Product& all, std::span<const int32_t> starts, std::byte* workspace, ThreadPool& pool) {
+  constexpr int64_t kTasksEach = 4;  // Members differ in size, so a thread needs several to even out.
+  struct Tasks {
+    int64_t end;
+    Grid grid;
+  };
+  const std::span tasks(reinterpret_cast<Tasks*>(workspace), all.batch + (all.a.transposed ? 0 : 1));
+  const int64_t shares = pool.threads() == 1 ? 1 : kTasksEach * pool.threads();
+  int64_t count = 0;
+  for (int64_t group = 0; group < std::ssize(tasks); ++group) {
+    Product p = GroupOf(all, starts, group);
+    p.batch = 1;
+    p.k = std::max<int64_t>(p.k, 1);
+    const int64_t share = CeilDiv(shares * (starts[group + 1] - starts[group]), starts.back());
+    const Grid grid = p.m == 0 ? Grid{} : GridFor(p, PlanFor(p), static_cast<int>(std::max<int64_t>(share, 1)));
+    tasks[group] = {count += grid.down * grid.across, grid};
+  }
+  pool.For(count, [&](int64_t task, int thread) HWY_ATTR {
+    const auto own = std::ranges::upper_bound(tasks, task, {}, &Tasks::end);
+    const Product p = GroupOf(all, starts, own - tasks.begin());
+    const Block block = BlockOf(p, own->grid, own->end - 1 - task);
+    p.k == 0 ? FinishZeros(p, block) : MultiplyBlock(p, PlanFor(p), block, ScratchOf(workspace, thread));
+  });
+}
+
 }  // namespace weft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -317,6 +384,7 @@ namespace weft::cpu {
 
 HWY_EXPORT(MatmulWorkspace);
 HWY_EXPORT(Multiply);
+HWY_EXPORT(MultiplyGroups);
 
 int64_t MatmulWorkspace(int threads) { return HWY_DYNAMIC_DISPATCH(MatmulWorkspace)(threads); }
 
@@ -324,23 +392,8 @@ void Multiply(const Product& product, std::byte* workspace, ThreadPool& pool) {
   HWY_DYNAMIC_DISPATCH(Multiply)(product, workspace, pool);
 }
 
-Kernel MatmulKernel(const Node& node, int threads) {
-  const MatmulOp& op = *node.As<MatmulOp>();
-  const bool adds = node.inputs.size() == 3;
-  const auto run = [&node, &op, adds](const Launch& l) {
-    const auto matrix = [](std::byte* data, DType dtype, int64_t rows, int64_t columns, bool transposed) {
-      return Matrix{{data, dtype}, transposed ? rows : columns, transposed};
-    };
-    Multiply({op.m, op.n, op.k, matrix(l.in[0], node.inputs[0].dtype(), op.m, op.k, op.transpose_a),
-              matrix(l.in[1], node.inputs[1].dtype(), op.k, op.n, op.transpose_b),
-              matrix(l.out[0], op.type.dtype, op.m, op.n, false),
-              adds ? matrix(l.in[2], op.type.dtype, op.m, op.n, false) : Matrix(), op.operands, op.dtype, op.integers,
-              op.batch},
-             l.workspace, l.pool);
-  };
-  Kernel kernel{run, MatmulWorkspace(threads), {}, 2.0 * static_cast<double>(op.batch * op.m * op.n * op.k)};
-  if (adds) kernel.in_place = {{0, 2}};
-  return kernel;
+void MultiplyGroups(const Product& product, std::span<const int32_t> starts, std::byte* workspace, ThreadPool& pool) {
+  HWY_DYNAMIC_DISPATCH(MultiplyGroups)(product, starts, workspace, pool);
 }
 
 }  // namespace weft::cpu

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "weft/runtime/cpu/kernel.h"
+#include "weft/runtime/cpu/kernels/matmul.h"
 #include "weft/runtime/cpu/kernels/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,7 +27,10 @@ struct Packer {
 
   std::byte* data;
   int64_t stride;
-  uint32_t flip;  // Of each word's bits: none, or kUnsignedZeros.
+  uint32_t flip;          // Of each word's bits: none, or kUnsignedZeros.
+  const int32_t* places;  // Of the rows, or null if they follow each other.
+
+  HWY_INLINE int64_t Row(int64_t i) const { return (places != nullptr ? places[i] : i) * stride; }
 
   // `count` may be negative.
   HWY_INLINE V Numbers(int64_t at, int64_t count) const {
@@ -66,10 +70,10 @@ struct Packer {
     }
   }
 
-  // From `count` elements at each of a word's depths, as far as `depth_left` reaches.
-  HWY_INLINE V AcrossDepth(int64_t at, int64_t count, int64_t depth_left) const {
+  // From `count` elements, `at` into the row of each of a word's depths, as far as `depth_left` reaches.
+  HWY_INLINE V AcrossDepth(const int64_t (&rows)[kNumbers], int64_t at, int64_t count, int64_t depth_left) const {
     if constexpr (kWord == Word::kFloat) {
-      return Numbers(at, count);
+      return Numbers(rows[0] + at, count);
     } else {
       constexpr int kWidth = 32 / kNumbers;
       auto word = hn::Zero(kBits);
@@ -77,8 +81,8 @@ struct Packer {
       for (int64_t i = 0; i < kNumbers; ++i) {  // Each number enters at the top.
         const int64_t present = i < depth_left ? count : 0;
         word = hn::ShiftRight<kWidth>(word) |
-               (IsInteger(kWord) ? hn::ShiftLeft<32 - kWidth>(hn::BitCast(kBits, Integers(at + i * stride, present)))
-                                 : hn::BitCast(kBits, Numbers(at + i * stride, present)));
+               (IsInteger(kWord) ? hn::ShiftLeft<32 - kWidth>(hn::BitCast(kBits, Integers(rows[i] + at, present)))
+                                 : hn::BitCast(kBits, Numbers(rows[i] + at, present)));
       }
       return Flipped(word);
     }
@@ -93,11 +97,16 @@ struct Packer {
     const int64_t words = CeilDiv(depth, kNumbers);
     for (int64_t word = 0; word < words; ++word) {
       const int64_t k = word * kNumbers;
+      int64_t rows[kNumbers];
+      int64_t ahead[kNumbers];
+      for (int64_t i = 0; i < kNumbers; ++i) {
+        rows[i] = Row(std::min(k + i, depth - 1));
+        ahead[i] = Row(places != nullptr ? std::min(k + kAhead + i, depth - 1) : k + kAhead + i);
+      }
       ForVectors(width, [&](int64_t j, int64_t n) HWY_ATTR {
-        for (int64_t i = 0; i < kNumbers; ++i) Prefetch((k + kAhead + i) * stride + j);
+        for (int64_t i = 0; i < kNumbers; ++i) Prefetch(ahead[i] + j);
         const auto column = static_cast<uint64_t>(j);
-        Write(AcrossDepth(k * stride + j, n, depth - k),
-              to + (column / kPanel * words + word) * kPanel + column % kPanel);
+        Write(AcrossDepth(rows, j, n, depth - k), to + (column / kPanel * words + word) * kPanel + column % kPanel);
       });
     }
   }
@@ -125,23 +134,25 @@ struct Packer {
   // Keeps the layout of `rows` rows of `depth` elements, and pads each to whole vectors.
   void Lines(int64_t depth, int64_t rows, float* to) const {
     for (int64_t i = 0; i < rows; ++i) {
+      const int64_t row = Row(i);
       int64_t k = 0;
       constexpr int64_t kStep = kLanes * kNumbers;
-      for (; k + kStep <= depth; k += kStep, to += kLanes) Write(AlongDepth(i * stride + k, kStep), to);
-      if (k < depth) Write(AlongDepth(i * stride + k, depth - k), std::exchange(to, to + kLanes));
+      for (; k + kStep <= depth; k += kStep, to += kLanes) Write(AlongDepth(row + k, kStep), to);
+      if (k < depth) Write(AlongDepth(row + k, depth - k), std::exchange(to, to + kLanes));
     }
   }
 };
 
 // Calls use(packer). Integers are stored as bfloat16.
 template <class Use>
-HWY_INLINE void WithPacker(Word word, DType round, Elements from, int64_t stride, uint32_t flip, const Use& use) {
+HWY_INLINE void WithPacker(Word word, DType round, const Matrix& matrix, uint32_t flip, const Use& use) {
+  const Elements from = matrix.elements;
   const auto stored_as = [&]<Word kWord, DType kRound>() HWY_ATTR {
-    if (from.dtype == kBF16) return use(Packer<kWord, kBF16, kRound>{from.data, stride, flip});
-    if (from.dtype == kF16) return use(Packer<kWord, kF16, kRound>{from.data, stride, flip});
-    use(Packer<kWord, kF32, kRound>{from.data, stride, flip});
+    if (from.dtype == kBF16) return use(Packer<kWord, kBF16, kRound>{from.data, matrix.stride, flip, matrix.rows});
+    if (from.dtype == kF16) return use(Packer<kWord, kF16, kRound>{from.data, matrix.stride, flip, matrix.rows});
+    use(Packer<kWord, kF32, kRound>{from.data, matrix.stride, flip, matrix.rows});
   };
-  if (IsInteger(word)) return use(Packer<kIntegerWord, kBF16, kBF16>{from.data, stride, flip});
+  if (IsInteger(word)) return use(Packer<kIntegerWord, kBF16, kBF16>{from.data, matrix.stride, flip, matrix.rows});
   if (round == kBF16) return stored_as.template operator()<kBrainWord, kBF16>();
   if (round == kF16) return stored_as.template operator()<Word::kFloat, kF16>();
   stored_as.template operator()<Word::kFloat, kF32>();
