@@ -13,7 +13,9 @@
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/narrow.h"
+#include "weft/graph/ops/ranking.h"
 #include "weft/graph/ops/reduce.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/ops/source.h"
 
 namespace weft {
@@ -115,6 +117,33 @@ TEST(Matmul, SharedPackingChangesNoBits) {
     EXPECT_TRUE(SameBits(y[0], y[1]));
     EXPECT_TRUE(SameBits(y[2], y[3]));
   });
+}
+
+// One token takes the path of few rows, and the batch that of blocks.
+TEST(RoutedProduct, ATokensBitsDoNotDependOnItsBatch) {
+  for (const DType dtype : {kF32, kBF16}) {
+    const Arrays arguments{Normal({1, 40, 1, 803}, 1).As(dtype), Normal({3, 803, 75}, 2), Ids({1, 40, 2}, 3, 3)};
+    const auto products = [&](In t) {
+      const auto last = [](const Tensor& x) { return Slice(x, 1, 39, 40); };
+      const Tensor matrices = Cast(t[1], dtype);
+      return Tensors{last(RoutedProduct(t[0], matrices, t[2])), RoutedProduct(last(t[0]), matrices, last(t[2]))};
+    };
+    ForEachInstructionSet([&] {
+      const Arrays y = Compute(arguments, products, 3);
+      EXPECT_TRUE(SameBits(y[0], y[1]));
+    });
+  }
+}
+
+TEST(Ranking, GivesKnownValues) {
+  const float nan = std::numeric_limits<float>::quiet_NaN();
+  const Arrays y = Compute({Array::Floats({7}, std::vector{-0.0F, 2.0F, -1.0F, 0.0F, -nan, 2.0F, -3.0F})}, [](In t) {
+    const Tensor counts = Iota({2, 3}, 1) + 1;
+    return Tensors{TopK(t[0], 6).indices, CumSum(counts, 1), CumSum(Cast(counts, kF32), 0)};
+  });
+  EXPECT_THAT(Values(y[0]), ElementsAre(4, 1, 5, 0, 3, 2));
+  EXPECT_THAT(Values(y[1]), ElementsAre(1, 3, 6, 1, 3, 6));
+  EXPECT_THAT(Values(y[2]), ElementsAre(1, 2, 3, 2, 4, 6));
 }
 
 TEST(Reduce, MatchesAPlainLoopAlongEachAxis) {

@@ -191,6 +191,31 @@ TEST(Sharding, OtherSettings) {
   }
 }
 
+constexpr const char* kMixture =
+    "decoder_block=mixtral num_experts=8 num_experts_per_tok=2 base_moe_mlp_dim=48 load_balance_loss_weight=0.1";
+
+std::vector<Case> ExpertMeshes() {
+  return {{4, "ici_expert_parallelism=4", kMixture},
+          {8, "ici_expert_parallelism=2 ici_tensor_parallelism=2 remat_policy=none", kMixture},
+          {8, "ici_expert_parallelism=2 ici_context_parallelism=2 ici_pipeline_parallelism=2", kMixture},
+          {8,
+           "ici_expert_parallelism=2 ici_data_parallelism=2 shard_optimizer_over_data=true "
+           "gradient_accumulation_steps=2 scan_layers=false",
+           kMixture},
+          {4, "num_slices=2 dcn_expert_parallelism=2 dcn_data_parallelism=1",
+           fmt::format("{} capacity_factor=1", kMixture)},
+          {2, "ici_expert_parallelism=2"}};
+}
+
+TEST(Sharding, Experts) {
+  for (const Case& c : ExpertMeshes()) ExpectOneDevicesNumbers(c);
+}
+
+TEST(Sharding, ExpertsThroughPjrt) {
+  SKIP_WITHOUT_CPU_PLUGIN();
+  ExpectOneDevicesNumbers(ExpertMeshes()[2], *OpenCpuPlugin(8));
+}
+
 // A seeded mesh of 2, 4 or 8 devices, with seeded options, for each of these.
 const Strings kModels{
     "",
@@ -201,7 +226,8 @@ const Strings kModels{
     ("decoder_block=olmo3 sliding_window_size=7 base_num_decoder_layers=9 inhomogeneous_layer_cycle_interval=4 "
      "normalization_layer_epsilon=4"),  // With the usual one, this model amplifies rounding a thousandfold.
     "fused_qkv=true fused_mlp=true attention_type=chunk chunk_attn_window_size=6",
-    kAdam};
+    kAdam,
+    kMixture};
 
 Case RandomCase(uint64_t seed) {
   uint64_t draws = 0;
@@ -210,7 +236,7 @@ Case RandomCase(uint64_t seed) {
   std::map<std::string, int> sizes;
   for (const int devices = std::stoi(pick({"4", "8", "8"})); c.devices < devices;) {
     const std::string axis =
-        pick({"data", "fsdp", "fsdp_transpose", "tensor", "tensor_sequence", "context", "pipeline"});
+        pick({"data", "fsdp", "fsdp_transpose", "tensor", "tensor_sequence", "context", "pipeline", "expert"});
     if (axis == "pipeline" && sizes[axis] == 1) continue;
     c.mesh += fmt::format(" ici_{}_parallelism={}", axis, 1 << ++sizes[axis]);
     c.devices *= 2;
