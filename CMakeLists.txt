@@ -33,7 +33,7 @@ weft_library(quant PUBLIC weft_nn weft_config)
 weft_test_libraries(quant weft_train)
 weft_library(optim PUBLIC weft_graph)
 weft_library(models PUBLIC weft_nn weft_config)
-weft_test_libraries(models weft_runtime)
+weft_test_libraries(models weft_tokenizer weft_checkpoint weft_runtime)
 weft_library(lora PUBLIC weft_models weft_quant)
 weft_test_libraries(lora weft_plan weft_serve weft_eval)
 weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc

@@ -8,6 +8,7 @@
 #include "weft/graph/ops/attention.h"
 #include "weft/graph/ops/collective.h"
 #include "weft/graph/ops/cross_entropy.h"
+#include "weft/graph/ops/delta_rule.h"
 #include "weft/graph/ops/einsum.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
@@ -313,6 +314,36 @@ void AddPages(std::vector<ForwardCase>& cases) {
                              PagedCase("fp8", kFp8, kI32, 64, 32, 0)});
 }
 
+// Decays are slow enough to cross chunks, but for a few that forget all.
+Arrays DeltaOperands(int64_t rows, int64_t length, int64_t key_size, int64_t value_size) {
+  const auto between = [&](double low, double high, uint64_t seed) {
+    return Tabulate(kF32, {rows, length, 4}, [&](int64_t i) { return std::lerp(low, high, Random(seed).Uniform(i)); });
+  };
+  const double deviation = 1 / std::sqrt(static_cast<double>(key_size));
+  return {Normal({rows, length, 2, key_size}, 1, deviation), Normal({rows, length, 2, key_size}, 2, deviation),
+          Normal({rows, length, 4, value_size}, 3), between(-0.1, -0.01, 4), between(0, 1, 5)};
+}
+
+void AddDeltaRule(std::vector<OpCase>& cases) {
+  const auto rule = [](In t) { return Emit<DeltaRuleOp>({t[0], t[1], t[2], Select(t[5], t[3], kForget), t[4]}); };
+  cases.push_back({"delta_rule", DeltaOperands(2, 75, 7, 19), {Ids({2, 75, 1}, 6, 50)}, rule});
+  cases.push_back({"softplus", {Normal({5, 7}, 1, 4)}, {}, [](In t) { return Softplus(t[0]); }});
+}
+
+// One sequence starts, one goes on in a used page, one follows a page that this step fills, and a token is skipped.
+void AddPagedDeltaRule(std::vector<ForwardCase>& cases) {
+  const DeltaPage page{3, 7, 135};
+  const std::vector<int32_t> places{-1, 2, 1, 0, -1, 2, 1, 1, -1, 2,  1, 2, 2, 4, 1, 0, 0, 1,
+                                    1,  1, 0, 1, 1,  2, 2, 3, 1,  0, -1, -1, 1, 0, 2, 3, 1, 1};
+  Arrays arguments = DeltaOperands(1, 9, page.key_size, page.value_size);
+  arguments.insert(arguments.end(), {Array::Ints({9, 4}, places), Normal({5, 2, 4, page.size()}, 6, 0.3)});
+  const auto rule = [page](In t) {  // Only a full page has a state.
+    const Tensor output = Emit<PagedDeltaRuleOp>(t, page);
+    return Tensors{output, Slice(output.Sibling(1), 0, 1, 3)};
+  };
+  cases.push_back({"paged_delta_rule", arguments, rule, 1e-5});
+}
+
 void AddAdamW(std::vector<ForwardCase>& cases) {
   const Shape shape{131, 257};
   const auto update = [](In t) {
@@ -390,14 +421,14 @@ void AddCollectives(std::vector<ForwardCase>& cases) {
 std::vector<ForwardCase> ForwardCases() {
   std::vector<ForwardCase> cases;
   for (const auto add :
-       {AddExact, AddAttentionShare, AddPages, AddAdamW, AddNarrow, AddPacked, AddTiles, AddCollectives})
+       {AddExact, AddAttentionShare, AddPages, AddPagedDeltaRule, AddAdamW, AddNarrow, AddPacked, AddTiles, AddCollectives})
     add(cases);
   return cases;
 }
 
 std::vector<OpCase> OpCases() {
   std::vector<OpCase> cases;
-  for (const auto add : {AddPrimitives, AddRouting, AddRowwise, AddAttention, AddLosses, AddScans}) add(cases);
+  for (const auto add : {AddPrimitives, AddRouting, AddRowwise, AddAttention, AddDeltaRule, AddLosses, AddScans}) add(cases);
   return cases;
 }
 

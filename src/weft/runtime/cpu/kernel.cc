@@ -35,6 +35,8 @@ const std::unordered_map<std::type_index, KernelFactory*>& Factories() {
       {typeid(GradientOp<AttentionOp>), AttentionGradientKernel},
       {typeid(ConcatOp), ConcatKernel},
       {typeid(CrossEntropyOp), CrossEntropyKernel},
+      {typeid(DeltaRuleOp), DeltaRuleKernel},
+      {typeid(GradientOp<DeltaRuleOp>), DeltaRuleGradientKernel},
       {typeid(DeviceIdOp), DeviceIdKernel},
       {typeid(DynamicSliceOp), DynamicSliceKernel},
       {typeid(FoldOp), FoldKernel},

@@ -17,7 +17,7 @@ KernelFactory MapKernel;
 KernelFactory MatmulKernel;
 KernelFactory NormKernel, NormGradientKernel;
 KernelFactory PagedAttentionKernel, PagedScoresKernel, PutKernel;
-KernelFactory PagedDeltaRuleKernel;
+KernelFactory DeltaRuleKernel, DeltaRuleGradientKernel, PagedDeltaRuleKernel;
 KernelFactory PackedProductKernel;
 KernelFactory RopeKernel;
 KernelFactory ScatterAlongKernel, TakeAlongKernel, TopIndicesKernel;
