@@ -87,7 +87,8 @@ TEST_F(Streams, HyperConnectionsAgreeWithMaxText) {
 }
 
 TEST_F(Streams, EngramAgreesWithMaxText) {
-  EXPECT_THAT(std::vector(classes_.begin() + 1, classes_.end()), testing::ElementsAreArray(record_.at("classes").ints()));
+  EXPECT_THAT(std::vector(classes_.begin() + 1, classes_.end()),
+              testing::ElementsAreArray(record_.at("classes").ints()));
   ExpectAsRecorded("engram", 9, [&](const Scope& scope, const Pass& pass, const Tensor& x) {
     return Engram(scope, pass, x, 4, EngramOf(With({})));
   });

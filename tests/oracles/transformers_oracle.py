@@ -119,6 +119,25 @@ COMPRESSED: Fields = TOKENS | {
     "rope_parameters": dict(YARN),
 }
 
+DELTA: Fields = DEEP | {
+    "num_key_value_heads": 1,
+    "head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 5,
+    "linear_value_head_dim": 3,
+    "full_attention_interval": 2,
+    "max_position_embeddings": 200,
+    "rope_parameters": PLAIN | {"partial_rotary_factor": 0.5},
+}
+del DELTA["sliding_window"]
+DELTA_EXPERTS: Fields = DELTA | {
+    "num_experts": 3,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 3,
+    "shared_expert_intermediate_size": 6,
+}
+
 CASES: dict[str, Fields] = {
     "deepseek_v2": LATENT | {"q_lora_rank": None, "topk_method": "group_limited_greedy"},
     "deepseek_v3": LATENT | {"rope_interleave": False, "rope_parameters": YARN},
@@ -130,6 +149,9 @@ CASES: dict[str, Fields] = {
     "qwen3": TINY | {"attention_bias": True, "head_dim": 12, "num_key_value_heads": 1, "rope_parameters": YARN},
     "mixtral": EXPERTS | {"sliding_window": 5, "intermediate_size": 7},
     "qwen3_moe": EXPERTS | {"moe_intermediate_size": 7, "norm_topk_prob": False, "attention_bias": True},
+    "qwen3_next": DELTA_EXPERTS | {"num_hidden_layers": 5, "norm_topk_prob": False},
+    "qwen3_5_text": DELTA | {"num_hidden_layers": 3, "full_attention_interval": 3, "linear_conv_kernel_dim": 3},
+    "qwen3_5_moe_text": DELTA_EXPERTS | {"attention_bias": True, "tie_word_embeddings": True},
     "gemma": TINY | {"attention_bias": True, "hidden_act": "gelu", "rope_parameters": PLAIN},
     "gemma2": GEMMA | {"num_hidden_layers": 4, "attn_logit_softcapping": 1.5, "attention_bias": True},
     "gemma3_text": GEMMA
@@ -159,6 +181,7 @@ STORED_AS = {
     "olmo3": torch.bfloat16,
     "gemma4_text": torch.bfloat16,
 }
+LENGTHS = {"qwen3_5_text": 140}  # Several chunks.
 REAL_MODELS = {"openai-community/gpt2": "The loom was", "HuggingFaceTB/SmolLM2-135M-Instruct": "Gravity is"}
 
 
@@ -237,12 +260,15 @@ def record_family(name: str, fields: Fields) -> None:
                 buffer.add_(0.25 * torch.randn_like(buffer))
             elif path.endswith("tid2eid"):
                 buffer.copy_(torch.rand(VOCABULARY, fields["n_routed_experts"]).topk(buffer.shape[1]).indices)
+        for path, weight in model.named_parameters():
+            if path.endswith("A_log"):  # At its first values a state lasts hardly a token.
+                weight.sub_(5)
     model.to(STORED_AS.get(model_type, torch.float32)).save_pretrained(folder)
 
     model = load(folder)
     for weight in weights_of(model):
         weight.requires_grad_()
-    tokens = torch.randint(VOCABULARY, (1, LENGTH + 1))
+    tokens = torch.randint(VOCABULARY, (1, LENGTHS.get(name, LENGTH) + 1))
     inputs, targets = tokens[:, :-1], tokens[:, 1:]
     logits = model(inputs).logits
     torch.nn.functional.cross_entropy(logits[0], targets[0], reduction="sum").backward()

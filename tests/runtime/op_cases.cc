@@ -333,7 +333,7 @@ void AddDeltaRule(std::vector<OpCase>& cases) {
 // One sequence starts, one goes on in a used page, one follows a page that this step fills, and a token is skipped.
 void AddPagedDeltaRule(std::vector<ForwardCase>& cases) {
   const DeltaPage page{3, 7, 135};
-  const std::vector<int32_t> places{-1, 2, 1, 0, -1, 2, 1, 1, -1, 2,  1, 2, 2, 4, 1, 0, 0, 1,
+  const std::vector<int32_t> places{-1, 2, 1, 0, -1, 2, 1, 1, -1, 2, 1,  2,  2, 4, 1, 0, 0, 1,
                                     1,  1, 0, 1, 1,  2, 2, 3, 1,  0, -1, -1, 1, 0, 2, 3, 1, 1};
   Arrays arguments = DeltaOperands(1, 9, page.key_size, page.value_size);
   arguments.insert(arguments.end(), {Array::Ints({9, 4}, places), Normal({5, 2, 4, page.size()}, 6, 0.3)});

@@ -36,6 +36,11 @@ constexpr std::string_view kQwen3Moe =
     "decoder_block: qwen3_moe, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-6, "
     "rope_max_timescale: 10000000, use_qk_norm: true, enable_dropout: false, num_experts: 128, num_experts_per_tok: 8, "
     "base_moe_mlp_dim: 768, norm_topk_prob: true";
+constexpr std::string_view kQwen35 =
+    "decoder_block: qwen3_5, normalization_layer_epsilon: 1e-6, rope_max_timescale: 10000000, "
+    "partial_rotary_factor: 0.25, enable_dropout: false, inhomogeneous_layer_cycle_interval: 4, "
+    "gdn_conv_kernel_dim: 4, gdn_key_head_dim: 128, gdn_value_head_dim: 128, gdn_num_key_heads: 16, "
+    "gdn_num_value_heads: 32";
 constexpr std::string_view kEnvy =
     "decoder_block: envy, mlp_activations: [silu, linear], normalization_layer_epsilon: 1e-5, "
     "logits_via_embedding: true, rope_max_timescale: 500000, use_qk_norm: true, use_post_ffw_norm: true, "
@@ -157,6 +162,13 @@ constexpr Preset kPresets[] = {
     {"qwen3-480b-a35b",            kQwen3Moe, 6144, 96,  8, 128,  2560,  62, 151936, "base_moe_mlp_dim: 2560, num_experts: 160"},
     {"qwen3-custom-30b-a3b",       kQwen3Moe, 2048, 16,  2, 256,  2048,  48, 151936,
      "decoder_block: qwen3_custom_moe, base_moe_mlp_dim: 2048, attention_output_dim: 768, moe_expert_input_dim: 768"},
+    {"qwen3-next-80b-a3b",         kQwen35,  2048,  16,  2, 256,   512,  48, 151936,
+     "decoder_block: qwen3_next, base_moe_mlp_dim: 512, num_experts: 512, num_experts_per_tok: 10, shared_experts: 1, norm_topk_prob: true"},
+    {"qwen3.5-9b",                 kQwen35,  4096,  16,  4, 256, 12288,  32, 248320, "logits_via_embedding: false, normalize_embedding_logits: false"},
+    {"qwen3.5-35b-a3b",            kQwen35,  2048,  16,  2, 256,   512,  40, 248320,
+     "base_moe_mlp_dim: 512, num_experts: 256, num_experts_per_tok: 8, shared_experts: 1, norm_topk_prob: true"},
+    {"qwen3.5-397b-a17b",          kQwen35,  4096,  32,  2, 256,  1024,  60, 248320,
+     "base_moe_mlp_dim: 1024, num_experts: 512, num_experts_per_tok: 10, shared_experts: 1, norm_topk_prob: true, gdn_num_value_heads: 64"},
     {"envy-test",                  kEnvy,       8,   4,  2, 128,    16,   4,     32, "base_moe_mlp_dim: 16, num_experts: 8, sparse_matmul: false"},
     {"envy-switch-base",           kEnvy,    1536,  12, 12, 128,  6144,  12,  32768, "base_moe_mlp_dim: 6144, num_experts: 128, load_balance_loss_weight: 0.01"},
     {"envy-switch-large",          kEnvy,    2048,  16, 16, 128,  8192,  24,  32768, "base_moe_mlp_dim: 8192, num_experts: 128, load_balance_loss_weight: 0.01"},

@@ -16,7 +16,10 @@ PageLayout SizeCache(const Config& config, const std::map<Reach, int64_t>& page_
   const auto give = [&](int64_t pages) {
     double bytes = 0;
     for (const auto& [reach, each] : page_bytes) {
-      const int64_t useful = requests * (in_sight(reach) + 1) + step_tokens / layout.page_size;
+      int64_t useful = requests * (in_sight(reach) + 1) + step_tokens / layout.page_size;
+      if (!config.IsSet("pagedattn_num_pages")) {  // Recurrent state has large pages, and must leave the others room.
+        useful = std::min(useful, std::max(free_bytes / 2 / std::ssize(page_bytes) / each, in_sight(reach)));
+      }
       layout.pages[reach] = in_sight(reach) < layout.columns() ? std::min(pages, useful) : pages;
       bytes += static_cast<double>(each) * static_cast<double>(layout.pages[reach]);
     }

@@ -27,6 +27,8 @@ std::span<const Family> Families() {
       MixtralFamily(),
       Qwen3MoeFamily(),
       Qwen3CustomMoeFamily(),
+      Qwen3NextFamily(),
+      Qwen35Family(),
       EnvyFamily(),
   };
   // clang-format on

@@ -81,13 +81,6 @@ void ReadFields(HubFields& fields, Config& c) {
     fields.Erase("layer_types");
   }
   if (c.mlp_activations[0] != "silu") fields.Refuse("hidden_act");  // It is also the convolution's.
-
-  // Text has the same position in each of the three sections.
-  for (const std::string_view rope : {"rope_parameters", "rope_scaling"}) {
-    for (const std::string_view field : {"mrope_section", "mrope_interleaved"}) {
-      fields.Erase(fmt::format("{}/{}", rope, field));
-    }
-  }
 }
 
 void ReadWithExperts(HubFields& fields, Config& c) {
@@ -110,6 +103,7 @@ HubFormat DenseHub() {
           .fits = [](const Config& c) { return c.num_experts == 1; },
           .wrappers = {{"qwen3_5", "text_config"}},
           .fields = UsualFields() + Links{{"attention_bias", "attention_bias"},
+                                          {"partial_rotary_factor", "partial_rotary_factor"},
                                           {"inhomogeneous_layer_cycle_interval", "full_attention_interval"},
                                           {"gdn_num_key_heads", "linear_num_key_heads"},
                                           {"gdn_num_value_heads", "linear_num_value_heads"},
@@ -134,9 +128,7 @@ HubFormat DenseHub() {
                                                   {"linear_attention/dt_bias", "linear_attn.dt_bias"},
                                                   {"linear_attention/norm", "linear_attn.norm"},
                                                   {"linear_attention/out_proj", "linear_attn.out_proj"}},
-          .name_aliases = {{"model.", "model.language_model."}},
-          .skips = [](const Config&,
-                      std::string_view name) { return name.starts_with("mtp.") || name.starts_with("model.visual."); }};
+          .skips = [](const Config&, std::string_view name) { return name.starts_with("model.mtp."); }};
 }
 
 HubFormat ExpertsHub(std::string_view model_type, std::string_view architecture) {
@@ -174,6 +166,7 @@ Family Qwen3NextFamily() {
                 .place = [](const Config& c,
                             int64_t layer) { return PlaceInCycles(c, layer, c.inhomogeneous_layer_cycle_interval); },
                 .hub = ExpertsHub("qwen3_next", "Qwen3NextForCausalLM")};
+  family.needs_experts = true;
   family.hub.fields.push_back({"norm_topk_prob", "norm_topk_prob"});
   family.hub.fixed = R"({"decoder_sparse_step": 1, "mlp_only_layers": []})";
   return family;
@@ -182,6 +175,7 @@ Family Qwen3NextFamily() {
 Family Qwen35Family() {
   Family family = Qwen3NextFamily();
   family.block = "qwen3_5";
+  family.needs_experts = false;
   family.hub = ExpertsHub("qwen3_5_moe_text", "Qwen3_5MoeForCausalLM");
   family.hub.wrappers = {{"qwen3_5_moe", "text_config"}};
   family.hub.implied = R"({"use_qk_norm": true, "norm_topk_prob": true})";

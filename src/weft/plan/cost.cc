@@ -6,6 +6,7 @@
 #include "weft/graph/is.h"
 #include "weft/graph/ops/attention.h"
 #include "weft/graph/ops/cross_entropy.h"
+#include "weft/graph/ops/delta_rule.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
@@ -30,6 +31,9 @@ double ProductFlops(const Node& node, double attended) {
   if (IsRouted(node)) return 2 * Real(in[2].count()) * Real(in[0].size(3)) * Real(node.types[0].shape.back());
   if (const auto* op = node.As<CrossEntropyOp>()) {
     return op->FlopsPerEntry() * Real(in[2].count()) * Real(in[1].count());
+  }
+  if (Is<DeltaRuleOp, GradientOp<DeltaRuleOp>>(node)) {  // Four products with each state, which a gradient makes again.
+    return (Is<DeltaRuleOp>(node) ? 8 : 32) * Real(in[2].count()) * Real(in[0].size(3));
   }
   const int products = Is<AttentionOp>(node) ? 2 : Is<GradientOp<AttentionOp>>(node) ? 5 : 0;
   if (products == 0) return 0;

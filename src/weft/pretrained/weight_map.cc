@@ -134,7 +134,8 @@ class Mapper {
       const Ours& weight = weights_.at(band.weight);
       const bool vector = leaf == "scale" || leaf == "bias";
       const int64_t count = Count(weight.shape);
-      const int64_t rows = vector ? 1 : (module == "out" ? count / weight.shape.back() : weight.shape[0]);
+      const int64_t rows =
+          vector ? 1 : (module == "out" || module == "out_proj" ? count / weight.shape.back() : weight.shape[0]);
       band.stride = count / rows;
       band.columns = fused ? band.stride * share.columns / share.all : band.stride;
       band.start = weight.StartOf(place.index) + (fused ? band.stride * share.first / share.all : 0);
@@ -163,7 +164,8 @@ class Mapper {
         const int64_t columns = Count(found->second.shape) / rows;
         Band band{found->first, found->second.StartOf(place.index), columns, 0, columns};
         if (i == 0 && weights_.contains(norm)) weights_.at(band.row_gains = norm).uncovered = 0;
-        AddBand(theirs + std::array{"fn", "base", "scale"}[i], {.rows = rows, .vector = i > 0, .transposed = i == 0}, band);
+        AddBand(theirs + std::array{"fn", "base", "scale"}[i], {.rows = rows, .vector = i > 0, .transposed = i == 0},
+                band);
       }
     }
   }
@@ -331,7 +333,8 @@ void ImportPart(const HubTensor& tensor, const Band& band, int64_t plane, const 
 Shape HubTensor::shape() const { return AsStored(*this, planes, rows, columns, 1); }
 
 bool HubTensor::Computed() const {
-  return std::ranges::any_of(bands, [](const Band& band) { return band.gain != 1 || band.shift != 0 || !band.row_gains.empty(); });
+  return std::ranges::any_of(
+      bands, [](const Band& band) { return band.gain != 1 || band.shift != 0 || !band.row_gains.empty(); });
 }
 
 void HubTensor::Import(const ReadBox& read, const NamedPieces& into, ThreadPool& pool) const {

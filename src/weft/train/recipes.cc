@@ -46,12 +46,12 @@ bool IsHiddenMatrix(const Weight& weight) {
 // As in MuonOptions. `apart` makes a fused kernel the matrices that it stands for.
 std::string RolesOf(const Weight& weight, bool per_head, bool apart) {
   const Type& type = weight.parameter.type();
-  const bool gathers_heads = weight.name.ends_with("out/kernel");
+  const bool gathers_heads = weight.name.ends_with("out/kernel") || weight.name.ends_with("out_proj/kernel");
   std::string roles;
   for (int d = 0; d < type.rank(); ++d) {
     const std::string_view axis = type.axis(d);
     const bool counts = axis == kLayersAxis || axis == axes::kExperts || (apart && (axis == axes::kQkv || axis == axes::kActivations)) ||
-                        (per_head && !gathers_heads && axis.ends_with("heads"));
+                        (per_head && !gathers_heads && axis.ends_with("heads") && d + 1 < type.rank());
     const bool input = gathers_heads ? d + 1 < type.rank() : roles.find('i') == std::string::npos;
     roles += counts ? 'b' : input ? 'i' : 'o';
   }

@@ -1,5 +1,5 @@
-// The gated delta rule and its gradient, a chunk of one head at a time, on matrices that stay in cache. With S the state
-// before a chunk, and `left` and D what remains of it and of each update at each token:
+// The gated delta rule and its gradient, a chunk of one head at a time, on matrices that stay in cache. With S the
+// state before a chunk, and `left` and D what remains of it and of each update at each token:
 //
 //   E = V - left K S     U = (1 + rate K K' D)^-1 rate E     O = left Q S + (Q K' D) U     S = left S + (D K)' U
 //
@@ -51,8 +51,8 @@ using enum Left;
 using enum Result;
 
 void Multiply(Block c, Result result, Block a, Left left, Block b) {
-  MultiplyTiles({c.rows, c.columns, b.rows, a.data, left == kPlain ? a.columns : 1, left == kPlain ? 1 : a.columns, b.data,
-                 b.columns, result == kAdd ? c.data : nullptr, c.columns, c.data, c.columns});
+  MultiplyTiles({c.rows, c.columns, b.rows, a.data, left == kPlain ? a.columns : 1, left == kPlain ? 1 : a.columns,
+                 b.data, b.columns, result == kAdd ? c.data : nullptr, c.columns, c.data, c.columns});
 }
 
 void Transpose(Block to, Block from) {
@@ -289,7 +289,8 @@ class Backward {
     Transpose(state_turned_, dstate_);
     Multiply(term, kSet, c_.u, kPlain, state_turned_);
     ScaleRows(dk_, kAdd, c_.remains[kLast], term);
-    for (int64_t j = 0; j < kChunk; ++j) dspans_[kLast][j] += c_.remains[kLast][j] * Dot(term[j], c_.k[j], term.columns);
+    for (int64_t j = 0; j < kChunk; ++j)
+      dspans_[kLast][j] += c_.remains[kLast][j] * Dot(term[j], c_.k[j], term.columns);
 
     std::fill_n(dleft_.data, kChunk, 0);
     *dleft_[kLast] = Dot(state.data, dstate_.data, state.count());
