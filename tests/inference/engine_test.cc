@@ -91,8 +91,9 @@ EngineRequest RandomRequest(const Random& random) {
 // thread.
 void ExpectSameAsAlone(const Strings& model, uint64_t seed, EngineStats& sum) {
   constexpr int64_t kRequests = 24;
-  const auto alone = Open(ServedConfig(
-      model, {"enable_prefix_caching=false", "use_chunked_prefill=false", "pagedattn_tokens_per_page=32"}));
+  Strings plain{"enable_prefix_caching=false", "use_chunked_prefill=false"};
+  if (model != kRecurrent) plain.emplace_back("pagedattn_tokens_per_page=32");  // A state is summed page by page.
+  const auto alone = Open(ServedConfig(model, plain));
   std::vector<EngineRequest> requests;
   Strings expected;
   for (int64_t i = 0; i < kRequests; ++i) {
@@ -186,6 +187,17 @@ TEST(Engine, AGroupReadsItsPromptOnce) {
   std::vector<int32_t> other = SomeIds(41, 1);
   ++other[9];  // Its later pages hold the same tokens, but not the same keys.
   EXPECT_EQ(Answer(*engine, {other}).cached_tokens, 8);
+}
+
+TEST(Engine, RecurrentStateIsSharedAndDoesNotGrow) {
+  const auto engine = Open(ServedConfig(kRecurrent, {"base_num_decoder_layers=1", "max_target_length=400"}));
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    engine->Add({SomeIds(41, 1), 200, {.temperature = 1, .seed = seed}, {}, {}, /*ignore_eos=*/true});
+  }
+  EXPECT_EQ(engine->Step().size(), 8);
+  EXPECT_EQ(engine->stats().cached_prompt_tokens, 7 * 40);
+  for (int i = 0; i < 100; ++i) engine->Step();
+  EXPECT_EQ(engine->stats().used_pages, 8 * (2 + 2));  // For the state, and for the convolution.
 }
 
 TEST(Engine, AStepMayHoldMoreTokensThanTheContext) {

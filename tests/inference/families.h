@@ -7,6 +7,11 @@
 
 namespace weft {
 
+inline const Strings kRecurrent{"decoder_block=qwen3_5",     "inhomogeneous_layer_cycle_interval=2",
+                                "base_num_decoder_layers=5", "gdn_num_key_heads=2",
+                                "gdn_num_value_heads=4",     "gdn_key_head_dim=5",
+                                "gdn_value_head_dim=3"};
+
 // Between them, every way in which a model reads its cache.
 inline std::vector<Strings> EveryKindOfLayer() {
   return {{},
@@ -22,6 +27,7 @@ inline std::vector<Strings> EveryKindOfLayer() {
           kCompressed,
           {"decoder_block=envy", "num_experts=5", "num_experts_per_tok=2", "base_moe_mlp_dim=8",
            "interleave_moe_layer_step=2", "inhomogeneous_layer_cycle_interval=2"},
+          kRecurrent,
           {"decoder_block=gpt3", "base_num_kv_heads=4", "trainable_position_size=70"},
           {"decoder_block=speedrun", "base_num_decoder_layers=2", "bigram_embeddings=31", "value_embeddings=true"}};
 }
@@ -39,7 +45,8 @@ inline NamedArrays NoisyWeights(const Config& config, uint64_t seed = 0, double 
   const NamedArrays weights = RandomWeights(config);
   for (const auto& [name, weight] : weights) {
     const Random random = Random(seed).Fork(name);
-    for (int64_t i = 0; i < weight.count(); ++i) weight.Set(i, weight.At(i) + deviation * random.Normal(i));
+    const double shift = name.ends_with("A_log") ? -5 : 0;  // So that a recurrent state outlasts a page.
+    for (int64_t i = 0; i < weight.count(); ++i) weight.Set(i, weight.At(i) + shift + deviation * random.Normal(i));
   }
   return weights;
 }

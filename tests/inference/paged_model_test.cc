@@ -54,6 +54,19 @@ TEST(PagedModel, GivesThemThroughXla) {
   EXPECT_TRUE(Close(cached, full, 1e-5));
 }
 
+TEST(PagedModel, KeepsRecurrentStateOnAMeshAndThroughXla) {
+  const Config config =
+      ConfigWith(kRecurrent, {"decoder_block=qwen3_next", "num_experts=2", "base_moe_mlp_dim=4", "vocab_size=52",
+                              "base_num_decoder_layers=2", "ici_fsdp_parallelism=1", "ici_tensor_parallelism=2"});
+  const auto expect_same = [&](std::shared_ptr<Backend> backend) {
+    const auto [cached, full] = CachedAndFull(config, std::move(backend), {13, 1, 1, 11});
+    EXPECT_TRUE(Close(cached, full, 1e-5));
+  };
+  expect_same(MakeCpuBackend(1, 2));
+  SKIP_WITHOUT_CPU_PLUGIN();
+  expect_same(OpenCpuPlugin(2));
+}
+
 TEST(PagedModel, WritesItsCacheInPlace) {
   SKIP_WITHOUT_CPU_PLUGIN();
   const Config config = TinyConfig();

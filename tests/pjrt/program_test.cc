@@ -40,12 +40,17 @@ class Pjrt : public Program {
 
 // A built-in model of the family, shrunk.
 std::string ModelOf(const std::string& block) {
+  const std::string delta =
+      " inhomogeneous_layer_cycle_interval=2 base_num_decoder_layers=2 gdn_num_key_heads=1 gdn_num_value_heads=2 "
+      "gdn_key_head_dim=8 gdn_value_head_dim=8";
   const std::map<std::string, std::string> models{
       {"default", "default decoder_block=default"},
       {"llama2", "llama3.1-8b"},
       {"mistral", "mistral-7b"},
       {"qwen2", "qwen2.5-1.5b"},
       {"qwen3", "qwen3-0.6b"},
+      {"qwen3_next", "qwen3-next-80b-a3b num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8" + delta},
+      {"qwen3_5", "qwen3.5-9b" + delta},
       {"gemma", "gemma-2b"},
       {"gemma2", "gemma2-2b sliding_window_size=8 base_num_decoder_layers=1"},
       {"gemma3", "gemma3-4b sliding_window_size=8 base_num_decoder_layers=6"},

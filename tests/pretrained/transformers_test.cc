@@ -6,6 +6,7 @@
 #include "pretrained/models.h"
 #include "weft/graph/autodiff.h"
 #include "weft/hub/source.h"
+#include "weft/models/family.h"
 #include "weft/pretrained/export.h"
 #include "weft/pretrained/weight_map.h"
 
@@ -25,7 +26,8 @@ TEST_P(AgainstTransformers, LogitsAgree) { EXPECT_TRUE(Close(LogitsOf(folder_, i
 
 TEST_P(AgainstTransformers, LogitsAgreeWithFusedWeights) {
   config_.fused_mlp = true;
-  config_.fused_qkv = !config_.decoder_block.starts_with("gemma4");
+  config_.fused_qkv =
+      !config_.decoder_block.starts_with("gemma4") && !FamilyOf(config_).parts(config_).attention.output_gate;
   EXPECT_TRUE(Close(DocumentLogits(config_, WeightsOf(*model_, config_), inputs_), record_.at("logits"), 1e-4));
 }
 

@@ -43,8 +43,6 @@ Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass&
 }
 
 Parts NextParts(const Config& c) {
-  Require<UsageError>(!c.fused_qkv, "decoder_block={} has a gate beside each query, so fused_qkv must be false",
-                      c.decoder_block);
   Parts parts = UsualParts(c);
   parts.norm.offset = 1;
   parts.attention.norm = parts.norm;

@@ -4,6 +4,7 @@
 #include "weft/base/log.h"
 #include "weft/cluster/agree.h"
 #include "weft/hardware/open.h"
+#include "weft/tokenizer/token_classes.h"
 #include "weft/train/fit.h"
 #include "weft/train/log_lines.h"
 #include "weft/train/loop.h"
@@ -21,6 +22,17 @@ std::unique_ptr<Pretrained> OpenEverywhere(const Config& config) {
   Require(model->Describe() == firsts, "load_parameters_path is {} here and {} on rank 0. Name one checkpoint",
           model->Describe(), firsts);
   return model;
+}
+
+// Which tokens Engram takes as alike. Only the first process has the tokenizer.
+std::vector<int32_t> EngramClasses(const Config& config, const Inputs& inputs) {
+  if (config.engram_layers.empty()) return {};
+  const std::vector<int32_t> own = inputs.tokenizer ? TokenClasses(*inputs.tokenizer) : std::vector<int32_t>();
+  const std::string bytes =
+      cluster::Broadcast({reinterpret_cast<const char*>(own.data()), own.size() * sizeof(int32_t)});
+  std::vector<int32_t> classes(bytes.size() / sizeof(int32_t));
+  std::ranges::copy(bytes, reinterpret_cast<char*>(classes.data()));
+  return classes;
 }
 
 }  // namespace
@@ -65,9 +77,10 @@ int Train(Config config) {
   }
   const auto load_teacher = [&](const NamedPieces& weights) { teacher->Load(weights); };
   if (loaded || start == nullptr) {
+    const std::vector<int32_t> classes = EngramClasses(config, inputs);
     const auto fill = [&](const NamedPieces& weights) {
       loaded ? loaded->LoadPieces(config, weights)
-             : InitializeWeights(step.weights(), config.init_weights_seed, weights);
+             : InitializeWeights(step.weights(), config.init_weights_seed, weights, classes);
       if (loaded) Log("Loaded the weights of {}", loaded->Describe());
       if (teacher) teacher->Initialize(config, weights);
     };
