@@ -1,6 +1,5 @@
 #include "weft/pretrained/orbax_layout.h"
 
-#include "weft/config/words.h"
 #include "weft/models/family.h"
 #include "weft/models/model.h"
 
@@ -21,10 +20,6 @@ std::string UnscannedName(int64_t cycle, int64_t row, std::string_view inside) {
 }  // namespace
 
 std::map<std::string, OrbaxWeight> OrbaxLayout(const Config& config) {
-  Require<UsageError>(
-      !Contains(FamilyOf(config).keys, "gdn_num_key_heads"),
-      "Weft does not read or write MaxText's checkpoints of decoder_block={}. Use Hugging Face's format",
-      config.decoder_block);
   const int64_t cycle = std::max(CycleOf(config), config.inhomogeneous_layer_cycle_interval);
   std::map<std::string, OrbaxWeight> layout;
   for (const Weight& weight : ModelWeights(config)) {
