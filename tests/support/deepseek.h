@@ -15,7 +15,7 @@ inline const Strings kFewExperts{"num_experts=4",    "num_experts_per_tok=2",   
 
 inline const Strings kLatent =
     kFewExperts + Strings{"decoder_block=deepseek", "attention_type=mla", "head_dim=128",   "base_num_query_heads=4",
-                          "base_num_kv_heads=4",    "kv_lora_rank=16",    "v_head_dim=6",   "qk_nope_head_dim=5",
+                          "base_num_kv_heads=4",    "kv_lora_rank=16",    "v_head_dim=5",   "qk_nope_head_dim=6",
                           "first_num_dense_layers=1", "base_num_decoder_layers=3"};
 
 inline const Strings kIndexer{"use_indexer=true", "q_lora_rank=8", "indexer_n_heads=4", "indexer_head_dim=6",

@@ -99,8 +99,8 @@ constexpr std::string_view kDeepSeek4 =
     "first_num_hash_layers: 3, shared_experts: 1, routed_score_func: sqrtsoftplus, routed_bias: true, "
     "routed_bias_update_rate: 0.001, load_balance_loss_weight: 0.0001, moe_use_megatron_seq_aux_loss: true, "
     "float32_gate_logits: true, use_indexer: true, rope_max_timescale: 10000, compressed_rope_max_timescale: 160000, "
-    "compress_ratios: [0, 0, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, "
-    "4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4]";
+    "compress_ratios: [0, 0, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, "
+    "4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4, 128, 4]";
 constexpr std::string_view kGpt2 =
     "decoder_block: gpt2, mlp_activations: [gelu], normalization_layer_epsilon: 1e-5, logits_via_embedding: true, "
     "normalize_embedding_logits: false, attention_bias: true, mlp_bias: true, trainable_position_size: 1024";
