@@ -67,6 +67,15 @@ TEST(PagedModel, KeepsRecurrentStateOnAMeshAndThroughXla) {
   expect_same(OpenCpuPlugin(2));
 }
 
+TEST(PagedModel, LatentsAndSummariesOnAMeshThroughXla) {
+  SKIP_WITHOUT_CPU_PLUGIN();
+  for (const Strings& keys : {kLatent + kIndexer, kCompressed}) {
+    const Config config = ConfigWith(keys, {"vocab_size=52", "ici_fsdp_parallelism=1", "ici_tensor_parallelism=2"});
+    const auto [cached, full] = CachedAndFull(config, OpenCpuPlugin(2), {13, 14});
+    EXPECT_TRUE(Close(cached, full, 1e-5)) << config.decoder_block;
+  }
+}
+
 TEST(PagedModel, WritesItsCacheInPlace) {
   SKIP_WITHOUT_CPU_PLUGIN();
   const Config config = TinyConfig();

@@ -5,6 +5,7 @@
 #include "support/files.h"
 #include "support/pjrt.h"
 #include "weft/graph/ops/packed.h"
+#include "weft/quant/sparsity.h"
 
 namespace weft {
 namespace {
@@ -37,13 +38,15 @@ TEST(Served, EveryFamilyKeepsItsLogitsToThePrecisionOfItsWeights) {
   std::vector<Strings> models = EveryKindOfLayer();
   models.push_back({"logits_via_embedding=true", "fused_mlp=true", "fused_qkv=true", "weight_dtype=bfloat16"});
   models.push_back({"decoder_block=qwen3", "weight_dtype=float16", "logits_via_embedding=true"});
-  for (const Strings& changes : models) {
+  for (Strings changes : models) {
+    // Rounding may tip a choice, which changes the logits by far more. So all experts and keys are chosen.
+    if (ConfigWith(changes).use_indexer) changes = changes + Strings{"num_experts_per_tok=4", "indexer_topk=99"};
     const InMemory model(changes);
     SCOPED_TRACE(testing::PrintToString(changes));
     const Array exact = ServedLogits(model.config(), model.weights());
     for (const auto& [dtype, error] : {std::pair("''", 1e-5), {"bfloat16", 0.02}, {"int8", 0.06}}) {
       const NamedArrays weights = Serve(model, {{"serve_weight_dtype", dtype}});
-      for (const auto& [name, weight] : weights) EXPECT_FALSE(name.ends_with("/kernel")) << name;
+      for (const auto& [name, weight] : weights) EXPECT_FALSE(IsPlainProjection({name})) << name;
       EXPECT_EQ(weights.contains("token_embedder/embedding"), !model.config().logits_via_embedding);
       EXPECT_TRUE(Close(ServedLogits(model.config(), weights), exact, error)) << dtype;
     }

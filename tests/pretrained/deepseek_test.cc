@@ -50,7 +50,8 @@ TEST(DeepSeek, PackedDocumentsTeachWhatTheyTeachApart) {
     const Arrays apart = gradients({{7}, {1}, {21}, {19}});
     for (size_t i = 0; i < packed.size(); ++i) {
       EXPECT_TRUE(Close(packed[i], apart[i], 1e-4)) << config.decoder_block << ", gradient " << i;
-      EXPECT_FALSE(Close(packed[i], Array(kF32, packed[i].shape()), 1e-4)) << config.decoder_block << ", gradient " << i;
+      EXPECT_FALSE(Close(packed[i], Array(kF32, packed[i].shape()), 1e-4))
+          << config.decoder_block << ", gradient " << i;
     }
   }
 }

@@ -3,6 +3,7 @@
 #include "support/tiny_model.h"
 #include "weft/checkpoint/safetensors.h"
 #include "weft/train/objective.h"
+#include "weft/train/recipes.h"
 #include "weft/train/step.h"
 
 namespace weft {
@@ -37,9 +38,10 @@ TEST_P(AgainstMaxText, EveryGradientAgrees) {
   });
   Weights weights = ModelWeights(config_);
   ASSERT_EQ(weights.size(), weights_.size());
-  std::erase_if(weights, [](const Weight& weight) { return !weight.learned; });
-  for (size_t i = 0; i < weights.size(); ++i) {
-    EXPECT_TRUE(Close(gradients[i], record_.at("grads/" + weights[i].name), 1e-4)) << weights[i].name;
+  const std::vector<bool> trained = Trainable(config_, weights);
+  for (size_t i = 0, next = 0; i < weights.size(); ++i) {
+    if (!trained[i]) continue;
+    EXPECT_TRUE(Close(gradients[next++], record_.at("grads/" + weights[i].name), 1e-4)) << weights[i].name;
   }
 }
 
@@ -56,7 +58,8 @@ TEST_P(AgainstMaxText, TenStepsAgree) {
     step.Run(i);
     for (const std::string name : {"loss", "raw_grad_norm", "grad_norm", "param_norm"}) {
       const double expected = record_.at(name).At(i);
-      EXPECT_NEAR(step.metrics().at("learning/" + name), expected, 1e-4 * expected) << name << " at step " << i;
+      const bool warms_up = name == "loss" && GetParam() == "deepseek_warm_up";  // MaxText then has no other loss.
+      EXPECT_NEAR(step.metrics().at("learning/" + (warms_up ? "indexer_loss" : name)), expected, 1e-4 * expected) << name << " at step " << i;
     }
     // MaxText logs the sum of the micro-batches' means, and Weft the mean.
     const double z_loss = record_.at("z_loss").At(i) / static_cast<double>(config_.gradient_accumulation_steps);

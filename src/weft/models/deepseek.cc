@@ -1,5 +1,5 @@
-// DeepSeek V2, V3 and V3.2 (arXiv:2405.04434, arXiv:2412.19437, arXiv:2512.02556), and Kimi K2 (arXiv:2507.20534), which
-// has V3's form. Attention is latent, and after a few dense layers each has routed and shared experts.
+// DeepSeek V2, V3 and V3.2 (arXiv:2405.04434, arXiv:2412.19437, arXiv:2512.02556), and Kimi K2 (arXiv:2507.20534),
+// which has V3's form. Attention is latent, and after a few dense layers each has routed and shared experts.
 
 #include "weft/models/deepseek.h"
 
@@ -91,8 +91,8 @@ Work DeepSeekWork(const Config& c, int64_t layer) {
   const int64_t heads = c.num_query_heads;
   const int64_t key = c.qk_nope_head_dim + c.qk_rope_head_dim;
   const bool chooses = c.use_indexer && c.max_target_length > c.indexer_topk;
-  const double queries = c.q_lora_rank > 0 ? Real(c.q_lora_rank) * Real(c.emb_dim + heads * key)
-                                           : Real(c.emb_dim) * Real(heads * key);
+  const double queries =
+      c.q_lora_rank > 0 ? Real(c.q_lora_rank) * Real(c.emb_dim + heads * key) : Real(c.emb_dim) * Real(heads * key);
   Work work{queries + Real(c.emb_dim) * Real(c.kv_lora_rank + c.qk_rope_head_dim + heads * c.v_head_dim) +
                 Real(c.kv_lora_rank) * Real(heads * (c.qk_nope_head_dim + c.v_head_dim)),
             CountPairs(c, chooses ? c.indexer_topk : 0) * Real(heads * (key + c.v_head_dim))};
@@ -245,7 +245,8 @@ HubFormat V32() {
   hub.fields = hub.fields + Links{{"indexer_n_heads", "index_n_heads"},
                                   {"indexer_head_dim", "index_head_dim"},
                                   {"indexer_topk", "index_topk"}};
-  hub.implied = R"({"attention_type": "mla", "routed_score_func": "sigmoid", "routed_bias": true, "use_indexer": true})";
+  hub.implied =
+      R"({"attention_type": "mla", "routed_score_func": "sigmoid", "routed_bias": true, "use_indexer": true})";
   return hub;
 }
 
@@ -269,19 +270,20 @@ void ExpectEach(HubFields& fields, std::string_view field, const std::function<s
 }
 
 Family DeepSeekFamily() {
-  return {.block = "deepseek",
-          .keys = fmt::format("attention_type|q_lora_rank|kv_lora_rank|qk_nope_head_dim|qk_rope_head_dim|v_head_dim|"
-                              "mscale|use_qk_clip|qk_clip_threshold|mtp_num_layers|mtp_loss_scaling_factor|"
-                              "mtp_norm_main_hidden_state|shared_experts|first_num_dense_layers|indexer_rope_interleave|"
-                              "{}|{}|{}|{}|{}",
-                              kIndexerKeys, kExpertsKeys, kRouterKeys, kHyperConnectionKeys, kEngramKeys),
-          .parts = DeepSeekParts,
-          .layers = Layers,
-          .further_layer = FurtherLayer,
-          .work = DeepSeekWork,
-          .place = Place,
-          .hub = V3(),
-          .other_hubs = {V32(), V2()}};
+  return {
+      .block = "deepseek",
+      .keys = fmt::format("attention_type|q_lora_rank|kv_lora_rank|qk_nope_head_dim|qk_rope_head_dim|v_head_dim|"
+                          "mscale|use_qk_clip|qk_clip_threshold|mtp_num_layers|mtp_loss_scaling_factor|"
+                          "mtp_norm_main_hidden_state|shared_experts|first_num_dense_layers|indexer_rope_interleave|"
+                          "{}|{}|{}|{}|{}",
+                          kIndexerKeys, kExpertsKeys, kRouterKeys, kHyperConnectionKeys, kEngramKeys),
+      .parts = DeepSeekParts,
+      .layers = Layers,
+      .further_layer = FurtherLayer,
+      .work = DeepSeekWork,
+      .place = Place,
+      .hub = V3(),
+      .other_hubs = {V32(), V2()}};
 }
 
 }  // namespace weft

@@ -27,9 +27,9 @@ int64_t RatioOf(const Config& c, int64_t layer) {
   const std::string& text = c.compress_ratios[layer];
   int64_t ratio = -1;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), ratio).ptr;
-  Require<UsageError>(end == text.data() + text.size() && (ratio == 0 || (ratio >= kIndexedRatio && ratio <= kMostRatio)),
-                      "compress_ratios has {}, and takes 0 and whole numbers from {} to {}", text, kIndexedRatio,
-                      kMostRatio);
+  Require<UsageError>(
+      end == text.data() + text.size() && (ratio == 0 || (ratio >= kIndexedRatio && ratio <= kMostRatio)),
+      "compress_ratios has {}, and takes 0 and whole numbers from {} to {}", text, kIndexedRatio, kMostRatio);
   return ratio;
 }
 
@@ -37,7 +37,7 @@ Parts V4Parts(const Config& c) {
   Parts parts = UsualParts(c);
   if (c.mlp_activations_limit < 0) return parts;
   parts.experts.hidden = [limit = c.mlp_activations_limit, names = c.mlp_activations](const Tensor& gate,
-                                                                                    const Tensor& up) {
+                                                                                      const Tensor& up) {
     return Gate(names[0], Min(gate, limit), Activate(names[1], Clamp(up, limit)));
   };
   parts.shared_experts.hidden = parts.experts.hidden;
@@ -80,7 +80,8 @@ Initializer RandomChoices(const Config& c, int64_t layer) {
   });
 }
 
-Tensor FeedForward(const Scope& mlp, const Config& c, const Parts& p, const Pass& pass, int64_t number, const Tensor& x) {
+Tensor FeedForward(const Scope& mlp, const Config& c, const Parts& p, const Pass& pass, int64_t number,
+                   const Tensor& x) {
   if (number >= c.first_num_hash_layers) return RoutedAndShared(mlp, pass, x, p.experts, p.shared_experts);
   const Scope routed = mlp / "MoeBlock_0";
   const Tensor table =
@@ -149,9 +150,10 @@ Work V4Work(const Config& c, int64_t layer) {
     const double all = CountPairs(c) / Real(ratio);
     const double indexer = Real(c.indexer_n_heads * c.indexer_head_dim);
     pairs += CountPairs(c, c.indexer_topk * ratio) / Real(ratio);
-    work = work + Work{4 * width * Real(c.head_dim),
-                       all * (indexer + Real(c.indexer_n_heads)) +
-                           length * (Real(c.q_lora_rank) * indexer + width * Real(c.indexer_n_heads + 4 * c.indexer_head_dim))};
+    work = work +
+           Work{4 * width * Real(c.head_dim), all * (indexer + Real(c.indexer_n_heads)) +
+                                                  length * (Real(c.q_lora_rank) * indexer +
+                                                            width * Real(c.indexer_n_heads + 4 * c.indexer_head_dim))};
   } else if (ratio > 0) {
     pairs += CountPairs(c) / Real(ratio);
     work.weights += 2 * width * Real(c.head_dim);

@@ -36,7 +36,8 @@ void PredictFurther(const Scope& root, const Config& c, const Parts& p, const Pa
     hidden = FamilyOf(c).further_layer(at("transformer_layer"), c, p, pass, hidden);
     head.hidden = Cast(Norm(at("final_norm"), hidden, p.norm), head_dtype);
     if (!pass.targets) continue;
-    sum = sum + CrossEntropy(head, Ahead(pass.targets, starts, depth), Cast(Ahead(pass.scored, starts, depth), kF32)).total;
+    sum = sum +
+          CrossEntropy(head, Ahead(pass.targets, starts, depth), Cast(Ahead(pass.scored, starts, depth), kF32)).total;
   }
   const auto count = [depths = c.mtp_num_layers](const Tensor& segments, const Tensor& scored) {
     const Tensor firsts = Pass::OverPackedRows(segments, segments).keys.first;

@@ -3,8 +3,8 @@
 #include "weft/graph/ops/cross_entropy.h"
 #include "weft/models/family.h"
 
-// Multi-token prediction (arXiv:2412.19437, 2.2). The module of depth k joins a token's state from the depth before with
-// the embedding of the token k places on, and predicts the one after that.
+// Multi-token prediction (arXiv:2412.19437, 2.2). The module of depth k joins a token's state from the depth before
+// with the embedding of the token k places on, and predicts the one after that.
 namespace weft {
 
 // Of one part of the module of that depth, which counts from 1.

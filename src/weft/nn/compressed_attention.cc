@@ -102,12 +102,13 @@ Tensor Summaries(const Scope& scope, const Pass& pass, const Slots& slots, const
   const Tensor logits = offered(width, AttentionOp::kMasked);
   const Tensor weights = Exp(logits - StopGradient(MaxOver(logits, 2)));
   const Tensor pooled = Cast(Sum(weights * offered(0, 0), 2) / Sum(weights, 2), x.dtype());
-  return Turned(Norm(scope / "kv_norm", pooled, o.norm), Rotary(slots.OfCloser(pass.positions) - (ratio - 1), o.rotary));
+  return Turned(Norm(scope / "kv_norm", pooled, o.norm),
+                Rotary(slots.OfCloser(pass.positions) - (ratio - 1), o.rotary));
 }
 
 // The indexer has summaries of its own. It reads the model's values and sends no gradient back to them.
-Tensor Ratings(const Scope& scope, const Pass& pass, const Slots& slots, const Tensor& input, const Tensor& query_latent,
-               const Rotation& rotation, const Options& o) {
+Tensor Ratings(const Scope& scope, const Pass& pass, const Slots& slots, const Tensor& input,
+               const Tensor& query_latent, const Rotation& rotation, const Options& o) {
   const Tensor x = StopGradient(input);
   const int64_t size = o.indexer.head_size;
   const Tensor flat = Dense(scope / "q_proj", StopGradient(query_latent), {{axes::kQueryLatent, o.query_rank}},
@@ -142,9 +143,10 @@ Tensor AttendToBoth(const Scope& scope, const Pass& near, const Tensor& q, const
 Tensor ProjectOut(const Scope& scope, const Tensor& context, int64_t width, const Options& o) {
   const int64_t inputs = o.heads * o.head_size / o.groups;
   const Tensor grouped = Reshape(context, {context.size(0), context.size(1), o.groups, inputs});
-  const Tensor kernel = (scope / "o_a_proj")
-                            .Weight("kernel", {{axes::kEmbedAttention, inputs}, {axes::kHeads, o.groups}, {"", o.group_rank}},
-                                    ByInputs(inputs));
+  const Tensor kernel =
+      (scope / "o_a_proj")
+          .Weight("kernel", {{axes::kEmbedAttention, inputs}, {axes::kHeads, o.groups}, {"", o.group_rank}},
+                  ByInputs(inputs));
   const Tensor narrow = Einsum("btgi,igr->btgr", grouped, Cast(kernel, context.dtype()));
   const int64_t all = o.groups * o.group_rank;
   return Dense(scope / "o_b_proj", Reshape(narrow, {narrow.size(0), narrow.size(1), all}), {{axes::kMlp, all}},
@@ -157,11 +159,12 @@ Tensor ProjectOut(const Scope& scope, const Tensor& context, int64_t width, cons
 Tensor CompressedAttention(const Scope& scope, const Pass& pass, const Tensor& x, const Options& o) {
   const Rotation rotation = Rotary(pass.positions, o.rotary);
   const Tensor query_latent = Norm(scope / "q_norm", Narrow(scope / "wq_a", x, o.query_rank), o.norm);
-  const Tensor query = Dense(scope / "wq_b", query_latent, {{axes::kQueryLatent, o.query_rank}},
-                             {{axes::kQueryHeads, o.heads}, {axes::kKv, o.head_size}}, ByInputs(o.query_rank), false,
-                             axes::PerHead());
+  const Tensor query =
+      Dense(scope / "wq_b", query_latent, {{axes::kQueryLatent, o.query_rank}},
+            {{axes::kQueryHeads, o.heads}, {axes::kKv, o.head_size}}, ByInputs(o.query_rank), false, axes::PerHead());
   const Tensor q = Turned(Norm(scope, query, {.epsilon = o.norm.epsilon, .learned = false}), rotation);
-  const Tensor kv = Turned(ExpandDims(Norm(scope / "kv_norm", Narrow(scope / "wkv", x, o.head_size), o.norm), 2), rotation);
+  const Tensor kv =
+      Turned(ExpandDims(Norm(scope / "kv_norm", Narrow(scope / "wkv", x, o.head_size), o.norm), 2), rotation);
   const Tensor sinks = scope.Weight("sinks", {{"", o.heads}}, Initializer::Constant(0));
   const AttentionOptions options{static_cast<float>(1 / std::sqrt(o.head_size))};
   const Pass near = pass.Sliding(o.window);

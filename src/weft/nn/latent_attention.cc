@@ -25,7 +25,8 @@ Tensor Leading(const Tensor& x, int64_t count) { return Slice(x, x.rank() - 1, 0
 Tensor After(const Tensor& x, int64_t count) { return Slice(x, x.rank() - 1, count, x.size(-1)); }
 
 // V3.2's indexer. It reads the model's values and sends no gradient back to them.
-Tensor Ratings(const Scope& scope, Pass pass, const Tensor& input, const Tensor& query_latent, const IndexerOptions& o) {
+Tensor Ratings(const Scope& scope, Pass pass, const Tensor& input, const Tensor& query_latent,
+               const IndexerOptions& o) {
   pass.rotation.interleaved = o.interleaved;
   const Tensor x = StopGradient(input);
   const Axes tokens = axes::Tokens();
@@ -68,7 +69,8 @@ Tensor LatentAttention(const Scope& scope, const Pass& whole, const Tensor& x, c
     return Project(scope / name, x, axes::kEmbedAttention, {{"", size}}, axes::Latent());
   };
   const std::vector<Dim> query_heads{{axes::kQueryHeads, o.heads}, {axes::kKv, o.still_size + o.rotary_size}};
-  const Tensor query_latent = o.query_rank > 0 ? Norm(scope / "q_norm", narrow("wq_a", o.query_rank), o.norm) : Tensor();
+  const Tensor query_latent =
+      o.query_rank > 0 ? Norm(scope / "q_norm", narrow("wq_a", o.query_rank), o.norm) : Tensor();
   const Tensor query = query_latent
                            ? Project(scope / "wq_b", query_latent, axes::kQueryLatent, query_heads, axes::PerHead())
                            : Project(scope / "query", x, axes::kEmbedAttention, query_heads, axes::PerHead());
