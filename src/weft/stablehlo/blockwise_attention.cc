@@ -192,9 +192,13 @@ Tensor BlockwisePagedScores(const PagedScoresOp& op, const Tensors& inputs) {
   const auto page_size = static_cast<double>(inputs[PagedAttentionOp::kKeys].size(4));
   const double keys = static_cast<double>(count) * page_size;
   const auto last_start = static_cast<double>(inputs[PagedAttentionOp::kTable].size(1) - count);
+  const auto multiply = [](const Tensor& q, const Tensor& k) {
+    const Tensor grouped = Reshape(q, {q.size(0), 1, k.size(2), q.size(2) / k.size(2), q.size(3)});
+    return Reshape(Product("btkgd", "bskd", "btkgs", grouped, k, kF32), {q.size(0), 1, q.size(2), k.size(1)});
+  };
   const auto step = [&](const Tensor& index, const Tensors& scores) -> Tensors {
     const Tensor start = Min(index * static_cast<double>(count), last_start);
-    return {UpdateSlice(scores[0], op.Part(inputs, start, count), start * page_size, 3)};
+    return {UpdateSlice(scores[0], op.Part(inputs, start, count, multiply), start * page_size, 3)};
   };
   return Loop(Full({kI32}, 0), (Largest(inputs[PagedAttentionOp::kEnd]) + (keys - 1)) / keys,
               {Full(op.Infer(inputs)[0], 0)}, step)[0];

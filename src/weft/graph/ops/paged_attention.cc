@@ -132,14 +132,15 @@ Types PagedScoresOp::Infer(const Tensors& inputs) const {
   return {{kF32, {1, inputs[kQueries].size(1), inputs[kQueries].size(2), positions}}};
 }
 
-Tensor PagedScoresOp::Part(const Tensors& inputs, const Tensor& start, int64_t count) const {
+Tensor PagedScoresOp::Part(const Tensors& inputs, const Tensor& start, int64_t count,
+                           decltype(&AllScores) multiply) const {
   const Stretch stretch(inputs, coding, start, count);
-  const Tensor scores = Squeeze(AllScores(stretch.Queries(), stretch.Keys()), 1);
+  const Tensor scores = Squeeze(multiply(stretch.Queries(), stretch.Keys()), 1);
   return ExpandDims(Select(ExpandDims(stretch.Seen(), 1), scores, 0), 0);
 }
 
 Tensors PagedScoresOp::Define(const Tensors& inputs) const {
-  return {Part(inputs, Full({kI32}, 0), inputs[kTable].size(1))};
+  return {Part(inputs, Full({kI32}, 0), inputs[kTable].size(1), AllScores)};
 }
 
 }  // namespace weft

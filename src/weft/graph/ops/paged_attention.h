@@ -45,8 +45,8 @@ struct PagedScoresOp final : Op {
   Types Infer(const Tensors& inputs) const override;
   Tensors Define(const Tensors& inputs) const override;
 
-  // Those of `count` pages from column `start` on, an int32 scalar.
-  Tensor Part(const Tensors& inputs, const Tensor& start, int64_t count) const;
+  // Those of `count` pages from column `start` on, an int32 scalar. `multiply` does what AllScores does.
+  Tensor Part(const Tensors& inputs, const Tensor& start, int64_t count, decltype(&AllScores) multiply) const;
 
   PageCoding coding;
 };
