@@ -65,6 +65,18 @@ CASES = {
         f"decoder_block=envy {EXPERTS} interleave_moe_layer_step=2 inhomogeneous_layer_cycle_interval=2 "
         "base_num_decoder_layers=4 scan_layers=false",
     ),
+    "gpt_oss": (
+        "params",
+        f"decoder_block=gpt_oss {EXPERTS} inhomogeneous_layer_cycle_interval=2 base_num_decoder_layers=4 "
+        "sliding_window_size=5 attention_sink=true attention_bias=true mlp_bias=true routed_bias=true "
+        "mlp_activations=[sigmoid,linear] mlp_activations_limit=1 rope_type=yarn rope_factor=4 rope_interleave=false",
+    ),
+    "llama4": (
+        "params",
+        f"decoder_block=llama4 {EXPERTS} num_experts_per_tok=1 shared_experts=1 interleave_moe_layer_step=2 "
+        "nope_layer_interval=2 inhomogeneous_layer_cycle_interval=2 base_num_decoder_layers=4 "
+        "chunk_attn_window_size=5 use_qk_norm=true scan_layers=false",
+    ),
     "gemma": ("params", f"decoder_block=gemma {GEMMA}"),
     "gemma2": (
         "params",

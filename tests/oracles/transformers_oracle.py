@@ -61,6 +61,7 @@ BY_KIND = ("full_attention", "sliding_attention")
 
 PROPORTIONAL: Fields = {"rope_type": "proportional", "rope_theta": 30.0, "partial_rotary_factor": 0.4}
 GEMMA4: Fields = DEEP | {
+    "rms_norm_eps": 0.3,  # With a small one, so deep a model with unscaled scores magnifies rounding past 1e-4.
     "global_head_dim": 10,
     "final_logit_softcapping": 3.0,
     "hidden_size_per_layer_input": 0,
@@ -157,9 +158,8 @@ CASES: dict[str, Fields] = {
     "gemma3_text": GEMMA
     | {"num_hidden_layers": 13, "rope_parameters": dict(zip(BY_KIND, (LINEAR, PLAIN), strict=True))},
     "olmo3": DEEP | {"num_hidden_layers": 8, "rope_parameters": dict(zip(BY_KIND, (YARN, PLAIN), strict=True))},
-    # Its weights start so large that the experts' branches reach their limit.
     "gpt_oss": DEEP
-    | {"num_key_value_heads": 1, "num_hidden_layers": 5, "initializer_range": 1.0}
+    | {"num_key_value_heads": 1, "num_hidden_layers": 5}
     | {"num_local_experts": 3, "num_experts_per_tok": 2, "rope_parameters": YARN | {"truncate": False}},
     "llama4_text": TINY
     | {"hidden_size": 10, "intermediate_size": 7, "intermediate_size_mlp": 9, "num_hidden_layers": 5}
@@ -263,6 +263,8 @@ def record_family(name: str, fields: Fields) -> None:
         for path, weight in model.named_parameters():
             if path.endswith("A_log"):  # At its first values a state lasts hardly a token.
                 weight.sub_(5)
+            elif path.endswith("gate_up_proj_bias"):  # So that gpt-oss's branches reach their limit.
+                weight.mul_(20)
     model.to(STORED_AS.get(model_type, torch.float32)).save_pretrained(folder)
 
     model = load(folder)

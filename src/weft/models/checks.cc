@@ -71,7 +71,7 @@ void CheckSight(const Config& c, const Family& family, Faults& faults) {
                "moba chooses among all earlier blocks, so it needs attention_type=global and no window_warmup_start");
   faults.AddIf(slides && c.sliding_window_size == 0,
                fmt::format("the sliding layers of {} need a sliding_window_size", family.block));
-  faults.AddIf(chunks && c.chunk_attn_window_size == 0, "layers that see chunks need a chunk_attn_window_size");
+  faults.AddIf(chunks && c.chunk_attn_window_size == 0, "attention in chunks needs a chunk_attn_window_size");
   faults.IgnoredIf(c.nope_layer_interval < 0, "temperature_tuning", "without nope_layer_interval");
 }
 
