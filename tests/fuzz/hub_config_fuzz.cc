@@ -8,6 +8,9 @@ std::vector<std::string> Seeds() {
   for (const std::string family : {"llama", "gemma3_text", "gpt2", "olmo3", "qwen2"}) {
     seeds.push_back(ReadFixture("transformers/" + family + "/config.json"));
   }
+  for (const std::string form : {"fp8", "mixtral_fused", "qwen3_omni_moe"}) {
+    seeds.push_back(ReadFixture("stored_forms/" + form + "/config.json"));
+  }
   return seeds;
 }
 

@@ -184,7 +184,7 @@ TEST(Import, ReadsTheOlderSpellingOfRotations) {
 
 TEST(Import, RefusesByNameWhatWouldChangeTheResult) {
   for (const auto& [family, patch, named] : std::vector<std::array<std::string, 3>>{
-           {"llama", R"({"model_type": "mixtral"})", "mixtral"},
+           {"llama", R"({"model_type": "mamba"})", "mamba"},
            {"llama", R"({"quantization_config": {"bits": 4}})", "quantization_config"},
            {"llama", R"({"hidden_act": "mish"})", "hidden_act"},
            {"llama", R"({"hidden_size": null})", "lacks hidden_size"},
@@ -231,7 +231,10 @@ TEST(Import, PublishedConfigsHaveTheirPublishedSizes) {
                                                                        {"Llama-3.2-1B-Instruct", 1'235'814'400},
                                                                        {"Meta-Llama-3.1-8B", 8'030'261'248},
                                                                        {"Mistral-7B-v0.1", 7'241'732'096},
-                                                                       {"Olmo-3.1-32B-Instruct", 32'233'522'176},
+                                                                       {"Mixtral-8x7B-v0.1", 46'702'792'704},
+{"Qwen3-30B-A3B", 30'532'122'624},
+{"Qwen3-8B-FP8", 8'190'735'360},
+{"Olmo-3.1-32B-Instruct", 32'233'522'176},
                                                                        {"Qwen2.5-0.5B", 494'032'768},
                                                                        {"Qwen3-0.6B", 596'049'920},
                                                                        {"gemma-7b", 8'537'680'896},

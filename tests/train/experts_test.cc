@@ -1,5 +1,7 @@
 // What the recorded runs of MaxText cannot show about routing.
 
+#include "support/deepseek.h"
+#include "support/files.h"
 #include "train/meshes.h"
 
 namespace weft {
@@ -60,12 +62,6 @@ TEST(Experts, AnEvaluationLeavesTheBalanceLossOut) {
 }
 
 TEST(Experts, SettingsThatCannotWorkAreNamed) {
-  const Strings deepseek{"decoder_block=deepseek", "attention_type=mla", "base_num_kv_heads=16"};
-  const auto routed = [&](const Strings& more) {
-    Strings all = deepseek;
-    all.insert(all.end(), more.begin(), more.end());
-    return all;
-  };
   for (const auto& [changes, named] : std::vector<std::pair<Strings, std::string>>{
            {{"decoder_block=llama2"}, "num_experts=4 would have no effect with decoder_block=llama2"},
            {{"num_experts=1"}, "needs num_experts above 1"},
@@ -73,10 +69,10 @@ TEST(Experts, SettingsThatCannotWorkAreNamed) {
            {{"base_moe_mlp_dim=-1"}, "need a base_moe_mlp_dim"},
            {{"mlp_activations=[gelu]"}, "two mlp_activations"},
            {{"shared_experts=1"}, "shared_experts=1 would have no effect"},
-           {routed({"routed_bias_update_rate=0.1"}), "without routed_bias"},
-           {routed({"n_routing_groups=3", "topk_routing_group=1"}), "must divide num_experts"},
-           {routed({"n_routing_groups=2"}), "topk_routing_group must"},
-           {routed({"first_num_dense_layers=3"}), "above the number of layers"}}) {
+           {kLatent + Strings{"routed_bias=false", "routed_bias_update_rate=0.1"}, "without routed_bias"},
+           {kLatent + Strings{"n_routing_groups=3", "topk_routing_group=1"}, "must divide num_experts"},
+           {kLatent + Strings{"n_routing_groups=2"}, "topk_routing_group must"},
+           {kLatent + Strings{"first_num_dense_layers=4"}, "above the number of layers"}}) {
     EXPECT_THAT(ErrorOf([&] { ModelWeights(Mixture(changes)); }), HasSubstr(named));
   }
 }

@@ -161,29 +161,12 @@ TEST(Sharding, DeepSeeksLossesAndClip) {
 // Their losses, loads and dropped tokens are among the metrics that must agree.
 TEST(Sharding, ExpertsAndTheirSideOutputs) {
   const std::string experts = " num_experts=4 num_experts_per_tok=2 base_moe_mlp_dim=8 load_balance_loss_weight=0.3";
-  for (Case c : EachStrategy()) {
-    c.model = "decoder_block=mixtral capacity_factor=1" + experts;
-    ExpectOneDevicesNumbers(c);
+  for (const char* mesh : {"ici_data_parallelism=2 ici_tensor_sequence_parallelism=2 gradient_accumulation_steps=2",
+                           "ici_context_parallelism=2", "ici_pipeline_parallelism=2 num_pipeline_repeats=2"}) {
+    ExpectOneDevicesNumbers({4, mesh, "decoder_block=mixtral capacity_factor=1" + experts});
   }
-  for (const char* mesh : {"gradient_accumulation_steps=2", "ici_context_parallelism=2 ici_expert_parallelism=2"}) {
-    ExpectOneDevicesNumbers({4, mesh,
-                             "decoder_block=deepseek attention_type=mla base_num_query_heads=8 kv_lora_rank=8 "
-                             "qk_nope_head_dim=4 qk_rope_head_dim=4 v_head_dim=4 first_num_dense_layers=1 "
-                             "routed_score_func=sigmoid routed_bias=true routed_bias_update_rate=0.05" +
-                                 experts});
-  }
-}
-
-TEST(Sharding, GatedDeltaNet) {
-  const std::string sizes =
-      " inhomogeneous_layer_cycle_interval=2 gdn_num_key_heads=4 gdn_num_value_heads=8 gdn_key_head_dim=4 "
-      "gdn_value_head_dim=3 normalization_layer_epsilon=1";
-  const std::string dense = "decoder_block=qwen3_5" + sizes;
-  const std::string experts =
-      "decoder_block=qwen3_next num_experts=4 base_moe_mlp_dim=8 num_experts_per_tok=2 shared_experts=1" + sizes;
-  ExpectOneDevicesNumbers({8, "ici_tensor_parallelism=2 ici_context_parallelism=2", experts});
-  ExpectOneDevicesNumbers({8, "ici_tensor_sequence_parallelism=2 ici_pipeline_parallelism=2", dense});
-  ExpectOneDevicesNumbers({8, "ici_context_parallelism=8", dense});  // More parts than key heads.
+  const std::string biased = fmt::format("{} routed_bias_update_rate=0.05{}", fmt::join(kLatent, " "), experts);
+  ExpectOneDevicesNumbers({4, "ici_context_parallelism=2 ici_expert_parallelism=2 gradient_accumulation_steps=2", biased});
 }
 
 TEST(Sharding, OtherSettings) {

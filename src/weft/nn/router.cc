@@ -47,11 +47,12 @@ Tensor Choose(Tensor merits, const RouterOptions& o) {
 }
 
 // The mean over rows of experts * sum(share of the row's choices * mean probability), which is 1 for an even load.
+// Nothing follows the sum over rows, of which a pipeline has only some at a time.
 SideLoss BalanceLoss(const Tensor& taken, const Tensor& probabilities, const Tensor& real, const RouterOptions& o) {
   const Tensor tokens = Max(Sum(real, 1), 1);
   const Tensor terms = (Sum(taken, 1) / tokens) * (Sum(probabilities * real, 1) / tokens);
   return {.name = "moe_lb_loss",
-          .sum = SumAll(terms) * (o.balance_weight * Real(o.experts) / Real(o.active)),
+          .sum = SumAll(terms * (o.balance_weight * Real(o.experts) / Real(o.active))),
           .count = [](const Tensor& segments, const Tensor&) { return SumAll(Min(Sum(segments, 1), 1)); },
           .averaged = !o.megatron_loss};
 }
