@@ -5,6 +5,7 @@
 #include "weft/base/log.h"
 #include "weft/base/memory.h"
 #include "weft/cli/commands.h"
+#include "weft/cli/model_arguments.h"
 #include "weft/hardware/open.h"
 #include "weft/hardware/plugins.h"
 #include "weft/report/progress.h"
@@ -69,6 +70,7 @@ int CompileCommand(std::span<const std::string> args) {
   Strings settings(args.begin(), args.end());
   const bool json = std::erase(settings, "--json") > 0;
   Config config = LoadConfig("compile", settings);
+  DescribeTeacher(config);
   const Path file = std::exchange(config.compiled_trainstep_file, "");
   const auto backend = OpenTarget(config);
   CheckMesh(config);

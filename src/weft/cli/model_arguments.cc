@@ -9,13 +9,15 @@
 #include "weft/config/presets.h"
 #include "weft/hub/source.h"
 #include "weft/pretrained/hub_config.h"
+#include "weft/train/teacher.h"
 
 namespace weft {
 namespace {
 
 // Of a Hugging Face model only config.json is read, since its weights may be a long download.
 Config ConfigOf(const std::string& source, const Config& given) {
-  if (!Source::IsHub(source) && !Inspect(Path(source) / "config.json").exists())
+  const bool adapted = !(given.lora_restore_path + given.hf_lora_adapter_path).empty();
+  if (adapted || (!Source::IsHub(source) && !Inspect(Path(source) / "config.json").exists()))
     return Pretrained::Open(source, given)->config();
   Config config = ReadHubConfig(ReadFile(Source(source).Get("config.json"), 16 << 20));
   const int64_t positions = config.trainable_position_size;
@@ -70,7 +72,17 @@ Config ReadModelConfig(std::string_view command, Strings args) {
     AdoptModel(config, theirs);
     Adopt(config, theirs, {"max_target_length", "per_device_batch_size", "gradient_accumulation_steps"});
   }
+  DescribeTeacher(config);
   return config;
+}
+
+void DescribeTeacher(Config& config) {
+  if (!config.use_distillation) return;
+  SetTeacher(config, [&](const std::string& source, const Config& given) {
+    Require<UsageError>(!source.empty() || !config.teacher_overrides.empty(),
+                        "distillation needs a teacher. Name one with teacher=MODEL");
+    return source.empty() ? given : ConfigOf(source, given);
+  });
 }
 
 }  // namespace weft

@@ -21,4 +21,7 @@ ModelArguments ReadModelArguments(std::string_view command, std::span<const std:
 // For commands that need a model's shape and no weights. It may also be named by a bare value of model_name.
 Config ReadModelConfig(std::string_view command, Strings args);
 
+// Gives a config that distills its teacher_model, without the teacher's weights.
+void DescribeTeacher(Config& config);
+
 }  // namespace weft

@@ -1,5 +1,7 @@
 #include "weft/lora/adapted_model.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -227,6 +229,16 @@ Weights AdaptedWeights(const Config& config) {
   const Tensor ids = Parameter({kI32, {1, 1}});
   TraceAdapted(config, variables, Pass::OverPackedRows(ids, ids), ids);
   return variables.weights;
+}
+
+std::string DescribeAdapter(const Config& config) {
+  if (config.lora_rank == 0) return {};
+  std::set<std::string> modules;
+  for (const std::string& module : TargetsOf(config, ProjectionsOf(config))) modules.insert(LastParts(module));
+  Weights trained = AdaptedWeights(config);
+  std::erase_if(trained, [](const Weight& weight) { return !IsTrainedAdapter(weight.name); });
+  return fmt::format("{} parameters, of rank {} and alpha {:g}, on {}", CountParameters(trained), config.lora_rank,
+                     AdapterScale(config) * static_cast<double>(config.lora_rank), fmt::join(modules, ", "));
 }
 
 bool IsTrainedAdapter(std::string_view weight) { return HasKind(weight, kTrainedAdapter); }

@@ -25,6 +25,9 @@ Head TraceBase(const Config& config, Variables& adapted, const Pass& pass, const
 // The weights that TraceAdapted declares. Pretrained::LoadPieces fills them.
 Weights AdaptedWeights(const Config& config);
 
+// The trained adapter's size, rank and modules, in a line. Empty without lora_rank.
+std::string DescribeAdapter(const Config& config);
+
 // Which of those LoRA trains, which belong to either adapter, and which stand for a kernel under lora_weight_qtype.
 bool IsTrainedAdapter(std::string_view weight);
 bool IsAdapter(std::string_view weight);

@@ -147,6 +147,8 @@ Strings TargetsOf(const Config& config, const Projections& projections) {
   return targets;
 }
 
+std::string LastParts(const std::string& module) { return module.substr(module.rfind('/', module.rfind('/') - 1) + 1); }
+
 double AdapterScale(const Config& config) {
   return config.lora_alpha > 0 ? config.lora_alpha / static_cast<double>(config.lora_rank) : 1;
 }

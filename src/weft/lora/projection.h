@@ -43,6 +43,9 @@ Projections ProjectionsOf(const Config& config);
 // The modules that lora_module_path selects. Throws if there are none.
 Strings TargetsOf(const Config& config, const Projections& projections);
 
+// The last two parts of a module's path, which its like in other stacks of layers share.
+std::string LastParts(const std::string& module);
+
 // What the trained adapter's product is multiplied by.
 double AdapterScale(const Config& config);
 

@@ -5,6 +5,7 @@
 
 #include "weft/base/memory.h"
 #include "weft/config/overrides.h"
+#include "weft/lora/adapted_model.h"
 #include "weft/models/model.h"
 #include "weft/report/table.h"
 #include "weft/sharding/mesh_config.h"
@@ -47,7 +48,7 @@ Json ToJson(const Planner& planner, const Plan& plan) {
   return {{"hardware", planner.hardware()},
           {"devices", c.device_count},
           {"mesh", mesh},
-          {"parameters", CountParameters(plan.weights)},
+          {"parameters", CountParameters(ModelWeights(c))},
           {"per_device_batch_size", c.per_device_batch_size},
           {"rows_per_step", c.StepRows()},
           {"max_target_length", c.max_target_length},
@@ -72,6 +73,7 @@ std::string MemoryTable(const Plan& plan) {
   const auto add = [&](const std::string& part, int64_t bytes) { rows.push_back({"  " + part, Gigabytes(bytes)}); };
   for (const auto& [part, bytes] : MemoryParts(plan)) {
     if (part != "program" || bytes > 0) add(part, bytes);
+    if (part == "weights" && bytes >= 1 << 30) rows.back()[0] += fmt::format(" ({:.1f} GiB)", static_cast<double>(bytes) / (1 << 30));
     if (part == "optimizer") add("  (state, the two together)", plan.memory.state());
   }
   add("total", plan.bytes());
@@ -102,11 +104,12 @@ std::string DescribePlan(const Planner& planner, const Plan& plan, Format format
   if (format == Format::kJson) return ToJson(planner, plan).dump(2) + "\n";
   const Config& c = plan.config;
   const Cost& cost = plan.cost;
-  const TableRows heading{{"Hardware", planner.hardware()},
+  TableRows heading{{"Hardware", planner.hardware()},
                           {"Mesh", MeshOf(c).Describe()},
-                          {"Parameters", WithCommas(CountParameters(plan.weights))},
+                          {"Parameters", WithCommas(CountParameters(ModelWeights(c)))},
                           {"Step", fmt::format("{} rows of {} tokens, with remat_policy={}", c.StepRows(),
                                                c.max_target_length, c.remat_policy)}};
+  if (c.lora_rank > 0) heading.push_back({"LoRA", DescribeAdapter(c)});
   return fmt::format(
       "{}\n{}\n{}TFLOPs on a device in a step: {:.4g}, or {:.4g} with what is computed again.\n"
       "Step time, a roofline estimate: {} ({} computing, {} sending), or {} tokens/s on a device.\n{}",

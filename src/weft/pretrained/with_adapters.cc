@@ -17,12 +17,9 @@ namespace {
 
 constexpr int64_t kMostServedRank = 4096;  // Every token pays for all of it.
 
-// Each module by its last two parts, which also selects its like in other stacks of layers.
 std::string PatternOf(const Adapter& adapter) {
   std::set<std::string> endings;
-  for (const std::string& module : std::views::keys(adapter.modules)) {
-    endings.insert(module.substr(module.rfind('/', module.rfind('/') - 1) + 1));
-  }
+  for (const std::string& module : std::views::keys(adapter.modules)) endings.insert(LastParts(module));
   return fmt::to_string(fmt::join(endings, "|"));
 }
 

@@ -49,6 +49,10 @@ int Train(Config config) {
   if (!config.load_parameters_path.empty() || !config.load_full_state_path.empty()) {
     if (start == nullptr) start = (loaded = OpenEverywhere(config)).get();
     AdoptModel(config, start->config());
+    if (config.lora_rank == 0 && start->config().lora_frozen_rank > 0) {
+      Log("note: the adapters of {} are merged, and all weights are trained. Set lora_rank to train another adapter",
+          start->Describe());
+    }
   }
   Require<UsageError>(start != nullptr || (config.lora_restore_path + config.hf_lora_adapter_path).empty(),
                       "an adapter needs the model that it was trained on. Name that, or set load_parameters_path");

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "weft/hardware/estimate.h"
-#include "weft/sharding/mesh_config.h"
 #include "weft/sharding/strategy.h"
 #include "weft/train/evaluator.h"
+#include "weft/train/recipes.h"
 #include "weft/train/step.h"
 
 namespace weft {
@@ -19,12 +19,18 @@ Survey SurveyTraining(const Config& config, Backend& backend) {
   const int64_t evaluation = config.eval_interval > 0 ? Evaluator(config, judge).executable().working_bytes() : 0;
   int64_t working = std::max(step.working_bytes(), evaluation);
   for (const Tensor& input : step.function().parameters) {
-    if (input.dtype() == kI32) working += input.type().bytes();  // The batch.
+    if (input.dtype() == kI32 && input.node().layer.empty()) working += input.type().bytes();  // The batch.
   }
 
   Footprint memory{.weights = step.weight_bytes(), .optimizer = step.state_bytes() - step.weight_bytes()};
-  const int64_t copies = config.shard_optimizer_over_data ? MeshOf(config).Size(kDataAxis) : 1;
-  memory.gradients = std::min(memory.weights / copies, working);
+  const Strategy strategy(config);
+  const std::vector<bool> trainable = Trainable(config, step.weights());
+  for (size_t i = 0; i < trainable.size(); ++i) {
+    const Weight& weight = step.weights()[i];
+    if (!trainable[i]) continue;
+    memory.gradients += ShardType(strategy.mesh, weight.parameter.type(), UpdateSharding(config, strategy, weight)).bytes();
+  }
+  memory.gradients = std::min(memory.gradients, working);
   memory.activations = working - memory.gradients;
   if (accelerator && config.parameter_memory_host_offload) memory.offloaded += std::exchange(memory.weights, 0);
   if (accelerator && config.optimizer_memory_host_offload) memory.offloaded += std::exchange(memory.optimizer, 0);

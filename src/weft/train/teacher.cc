@@ -45,19 +45,25 @@ Pieces SeenFromTeacher(const Weight& theirs, const std::string& name, const Piec
 
 }  // namespace
 
-Teacher::Teacher(Config& student)
-    : config_(std::make_shared<Config>(LoadConfig("distill", student.teacher_overrides))) {
-  const std::string source = student.teacher.empty() ? config_->load_parameters_path : student.teacher;
-  Require<UsageError>(!source.empty(), "distillation needs a teacher. Name one with teacher=MODEL");
-  model_ = Pretrained::Open(source, *config_);
-  AdoptModel(*config_, model_->config());
-  AdoptAdapters(*config_, model_->config());
-  Adopt(*config_, student, {"dtype", "logits_dot_in_fp32"});
-  if (!config_->IsSet("weight_dtype")) config_->weight_dtype = config_->dtype;
-  student.teacher_model = config_;
+void SetTeacher(Config& student, const std::function<Config(const std::string& source, const Config& given)>& open) {
+  const auto config = std::make_shared<Config>(LoadConfig("distill", student.teacher_overrides));
+  const Config stored = open(student.teacher.empty() ? config->load_parameters_path : student.teacher, *config);
+  AdoptModel(*config, stored);
+  AdoptAdapters(*config, stored);
+  Adopt(*config, student, {"dtype", "logits_dot_in_fp32"});
+  if (!config->IsSet("weight_dtype")) config->weight_dtype = config->dtype;
+  student.teacher_model = config;
 
-  if (student.init_from_teacher) Adopt(student, *config_, KeysOfGroup("Model"));
-  Adopt(student, *config_, {"vocab_size", "eos_token_ids"});
+  if (student.init_from_teacher) Adopt(student, *config, KeysOfGroup("Model"));
+  Adopt(student, *config, {"vocab_size", "eos_token_ids"});
+}
+
+Teacher::Teacher(Config& student) {
+  SetTeacher(student, [&](const std::string& source, const Config& given) {
+    Require<UsageError>(!source.empty(), "distillation needs a teacher. Name one with teacher=MODEL");
+    return (model_ = Pretrained::Open(source, given))->config();
+  });
+  config_ = student.teacher_model;
 }
 
 void Teacher::RequireSameWords(const Config& student, const Pretrained* start) const {

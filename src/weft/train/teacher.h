@@ -4,11 +4,14 @@
 
 namespace weft {
 
+// Sets the student's teacher_model, and those of its unset keys that follow the teacher. `open` gives the config that
+// the teacher's weights were stored with.
+void SetTeacher(Config& student, const std::function<Config(const std::string& source, const Config& given)>& open);
+
 // The model that a student is distilled from.
 class Teacher {
  public:
-  // Sets the student's teacher_model, and those of its unset keys that follow the teacher.
-  explicit Teacher(Config& student);
+  explicit Teacher(Config& student);  // It calls SetTeacher.
 
   const Pretrained& model() const { return *model_; }
   const Config& config() const { return *config_; }
@@ -26,7 +29,7 @@ class Teacher {
 
  private:
   std::unique_ptr<Pretrained> model_;
-  std::shared_ptr<Config> config_;
+  std::shared_ptr<const Config> config_;
 };
 
 }  // namespace weft
