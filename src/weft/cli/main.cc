@@ -100,17 +100,19 @@ constexpr Command kCommands[] = {
                  "  WEFT_API_KEY=... weft serve hf://HuggingFaceTB/SmolLM2-135M-Instruct host=0.0.0.0\n"},
     {.name = "export",
      .run = ExportCommand,
-     .summary = "Write a model for transformers, MaxText or llama.cpp.",
+     .summary = "Write a model for transformers, PEFT, MaxText or llama.cpp.",
      .usage =
-         "  weft export MODEL FOLDER [--format hf|orbax] [KEY=VALUE ...]\n"
+         "  weft export MODEL FOLDER [--format hf|orbax|peft] [KEY=VALUE ...]\n"
          "  weft export MODEL FILE --format gguf [KEY=VALUE ...]\n"
          "  MODEL is a run's folder, a checkpoint, a Hugging Face folder or hf://owner/name.\n"
          "  FOLDER must be new or empty. It reads the keys weight_dtype and tokenizer_path.\n"
          "  hf, the default, is for transformers. orbax is for MaxText, and reads scan_layers and param_scan_axis.\n"
-         "  gguf is for llama.cpp and Ollama; serve_weight_dtype=int8 or int4 makes it Q8_0 or Q4_0.\n",
+         "  gguf is for llama.cpp and Ollama; serve_weight_dtype=int8 or int4 makes it Q8_0 or Q4_0.\n"
+         "  Those merge a LoRA run's adapter. peft writes the adapter alone.\n",
      .examples = "  weft export out/a my-model\n"
                  "  weft export out/a my-model weight_dtype=bfloat16\n"
                  "  weft export out/a gs://bucket/my-model --format orbax\n"
+                 "  weft export out/sft my-adapter --format peft\n"
                  "  weft export out/a my-model.gguf --format gguf\n",
      .takes_config = false},
     {.name = "eval",
