@@ -91,8 +91,8 @@ TEST_F(LoraProgram, HoldsAPolicyAndItsReferenceAsMaxTextsLogDoes) {
   EXPECT_NEAR(gibibytes("use_dpo=true"), 0.11970408 * 31.25, 0.005);
   EXPECT_NEAR(gibibytes(""), 0.05985254 * 31.25, 0.005);
   EXPECT_NEAR(gibibytes("use_distillation=true teacher_overrides.model_name=llama3.1-8b"), 3.74, 0.005);
-  EXPECT_NEAR(gibibytes("use_dpo=true lora_rank=16"), 1.96, 0.02);
-  EXPECT_NEAR(gibibytes("use_dpo=true lora_rank=16 lora_weight_qtype=nf4"), 0.79, 0.02);
+  EXPECT_NEAR(gibibytes("use_dpo=true lora_rank=16"), 1.98, 0.01);
+  EXPECT_NEAR(gibibytes("use_dpo=true lora_rank=16 lora_weight_qtype=nf4"), 0.81, 0.01);
 
   ASSERT_THAT(Train("steps=2 run_name=base"), Exits(0));
   ASSERT_THAT(Shell("weft dpo out/base train_files=pairs.jsonl devices=8 max_target_length=32 num_epoch=10 learning_rate=0.5" + keys),

@@ -38,7 +38,8 @@ def load(source: Path | str, **options: Any) -> Any:
     import torch
     from transformers import AutoModelForCausalLM
 
-    return AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, attn_implementation="eager", **options)
+    eager = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    return AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, **eager, **options)
 
 
 def make_wide_base(folder: Path) -> None:
