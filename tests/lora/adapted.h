@@ -39,7 +39,8 @@ inline Array AdaptedLogits(const Config& config, const NamedArrays& weights, con
   const Array segments = Tabulate(kI32, tokens.shape(), [](int64_t) { return 1; });
   return ComputeWith(weights, {tokens, positions, segments}, [&](Variables& variables, const Tensors& t) {
     const Pass pass = Pass::OverPackedRows(t[1], t[2]);
-    return Tensors{Logits(base ? TraceBase(config, variables, pass, t[0]) : TraceAdapted(config, variables, pass, t[0]))};
+    return Tensors{
+        Logits(base ? TraceBase(config, variables, pass, t[0]) : TraceAdapted(config, variables, pass, t[0]))};
   })[0];
 }
 
@@ -50,7 +51,8 @@ inline Array AdaptedLogits(const Opened& opened, const Array& tokens) {
 // As if the adapter had been trained.
 inline NamedArrays Stirred(NamedArrays weights, uint64_t seed = 0, double deviation = 0.05) {
   for (auto& [name, weight] : weights) {
-    if (IsTrainedAdapter(name) && name.ends_with('b')) weight = Normal(weight.shape(), Random(seed).Fork(name).Bits(0), deviation);
+    if (IsTrainedAdapter(name) && name.ends_with('b'))
+      weight = Normal(weight.shape(), Random(seed).Fork(name).Bits(0), deviation);
   }
   return weights;
 }

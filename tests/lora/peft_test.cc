@@ -27,7 +27,8 @@ TEST(Peft, ItsAdaptersGiveItsLogitsMergedOrNot) {
 
 // A step of SGD at a rate of 1 takes the gradient off each weight.
 TEST(Peft, LossesAndGradientsAgreeOverFloatsAndOverNf4) {
-  for (const auto& [name, base, qtype] : {std::tuple("llama", "transformers/llama", ""), {"nf4", "peft/nf4/base", "nf4"}}) {
+  for (const auto& [name, base, qtype] :
+       {std::tuple("llama", "transformers/llama", ""), {"nf4", "peft/nf4/base", "nf4"}}) {
     SCOPED_TRACE(name);
     const Path folder = Fixture("peft") / name;
     const NamedArrays record = ReadSafetensors(folder / "record.safetensors");
@@ -54,9 +55,12 @@ TEST(Peft, LossesAndGradientsAgreeOverFloatsAndOverNf4) {
     }
     const NamedArrays after = Assemble(step.state().weights);
     for (const auto& [weight, before] : opened.Load()) {
-      const Array change = Tabulate(kF32, before.shape(), [&](int64_t i) { return before.At(i) - after.at(weight).At(i); });
+      const Array change =
+          Tabulate(kF32, before.shape(), [&](int64_t i) { return before.At(i) - after.at(weight).At(i); });
       const auto gradient = gradients.extract(weight);
-      EXPECT_TRUE(gradient ? Close(change, gradient.mapped(), 1e-4) : testing::AssertionResult(SameBits(before, after.at(weight)))) << weight;
+      EXPECT_TRUE(gradient ? Close(change, gradient.mapped(), 1e-4)
+                           : testing::AssertionResult(SameBits(before, after.at(weight))))
+          << weight;
     }
     EXPECT_THAT(gradients, testing::IsEmpty());
   }
@@ -96,9 +100,11 @@ TEST(Peft, EveryHubFamilyIsExportedAndReadBack) {
   for (const FileInfo& entry : ListFolder(Fixture("transformers"))) {
     if (entry.is_folder()) ExpectExportAgrees(entry.path, {"lora_rank=2", "lora_alpha=3"}, entry.path.filename());
   }
-  ExpectExportAgrees(Fixture("transformers/gpt2"), {"lora_rank=1", "lora_module_path=query|value"}, "gpt2_two_of_three");
+  ExpectExportAgrees(Fixture("transformers/gpt2"), {"lora_rank=1", "lora_module_path=query|value"},
+                     "gpt2_two_of_three");
   ExpectExportAgrees(Fixture("transformers/mixtral"), {"lora_rank=2", "lora_module_path=wi_0|wi_1|wo"}, "experts");
-  ExpectExportAgrees(Fixture("transformers/llama"), {"lora_rank=2", Key("hf_lora_adapter_path", Fixture("peft/llama"))}, "two");
+  ExpectExportAgrees(Fixture("transformers/llama"), {"lora_rank=2", Key("hf_lora_adapter_path", Fixture("peft/llama"))},
+                     "two");
   if (std::getenv("WEFT_KEEP_EXPORTS") == nullptr) return;
   ExpectExportAgrees("hf://HuggingFaceTB/SmolLM2-135M", {"lora_rank=16"}, "smollm2");
 }
@@ -135,14 +141,16 @@ TEST(Peft, RefusesByNameWhatItWouldGetWrong) {
     EXPECT_THAT(fault(field, tensors), HasSubstr(field.substr(1, field.find('"', 1) - 1))) << field;
   }
   EXPECT_EQ(fault(R"("lora_dropout": 0.1)", tensors), "(no error)");
-  EXPECT_THAT(fault(R"("r": 4)", tensors), HasSubstr("lora_A.weight' is float32[3, 14], and should be like float32[4, 14]"));
+  EXPECT_THAT(fault(R"("r": 4)", tensors),
+              HasSubstr("lora_A.weight' is float32[3, 14], and should be like float32[4, 14]"));
   EXPECT_THAT(fault(R"("r": 3)", tensors, {"lora_rank=8"}), HasSubstr("has lora_rank=3 and lora_alpha=5"));
   EXPECT_THAT(fault(R"("r": 3)", tensors, {"lora_module_path=query"}), HasSubstr("has no place"));
 
   NamedArrays changed = tensors;
   changed["base_model.model.lm_head.lora_A.weight"] = Array(kF32, {3, 20});
   changed.erase("base_model.model.model.layers.1.mlp.up_proj.lora_B.weight");
-  EXPECT_THAT(fault(R"("r": 3)", changed), testing::AllOf(HasSubstr("lm_head.lora_A"), HasSubstr("up_proj.lora_B.weight' is missing")));
+  EXPECT_THAT(fault(R"("r": 3)", changed),
+              testing::AllOf(HasSubstr("lm_head.lora_A"), HasSubstr("up_proj.lora_B.weight' is missing")));
   changed = tensors;
   changed.begin()->second = Tabulate(kF32, tensors.begin()->second.shape(), [](int64_t) { return NAN; });
   EXPECT_THAT(fault(R"("r": 3)", changed), HasSubstr("not finite"));

@@ -45,7 +45,10 @@ TEST_F(Serving, EachRequestOfABatchGetsItsAdapterAndNoPagesOfAnother) {
     const auto engine = Open(base_, true, keys);
     for (int round = 0; round < 2; ++round) {
       for (int64_t adapter = 0; adapter < 3; ++adapter) {
-        engine->Add({.prompt = {prompt.ints().begin(), prompt.ints().end()}, .max_tokens = 1, .log_probs = true, .adapter = adapter});
+        engine->Add({.prompt = {prompt.ints().begin(), prompt.ints().end()},
+                     .max_tokens = 1,
+                     .log_probs = true,
+                     .adapter = adapter});
       }
       const std::vector<EngineOutput> outputs = engine->Step();
       ASSERT_EQ(outputs.size(), 3);

@@ -101,7 +101,8 @@ TEST(Lora, APatternSelectsWholePartsOfAPath) {
   EXPECT_EQ(described("decoder/layers/.*(self_attention/(query|key|value|out)|mlp/(wi_0|wi_1|wo))"), described(""));
   EXPECT_THAT(described("", "mixtral"), testing::Not(testing::ContainsRegex("gate|wo")));
   for (const std::string pattern : {"q_proj", "uery", "logits_dense"}) {
-    EXPECT_THAT(ErrorOf([&] { described(pattern); }), testing::ContainsRegex("matches no projection(.|\n)*layers/mlp/wo"));
+    EXPECT_THAT(ErrorOf([&] { described(pattern); }),
+                testing::ContainsRegex("matches no projection(.|\n)*layers/mlp/wo"));
   }
   EXPECT_THAT(ErrorOf([&] { described("query)|(key"); }), HasSubstr("not a regular expression"));
 }
@@ -132,7 +133,8 @@ TEST(Lora, ACodedBaseIsSmallAndNearItsFloats) {
     const Opened opened(base, {"lora_rank=2", fmt::format("lora_weight_qtype={}", qtype)});
     const NamedArrays weights = opened.Load();
     int64_t bytes = 0;
-    for (const auto& [name, weight] : weights) bytes += name.find("mlp/wo") != name.npos && !IsAdapter(name) ? weight.bytes() : 0;
+    for (const auto& [name, weight] : weights)
+      bytes += name.find("mlp/wo") != name.npos && !IsAdapter(name) ? weight.bytes() : 0;
     EXPECT_EQ(bytes, 64 * 64 * bits / 8 + 64 * 4);
     EXPECT_TRUE(Close(AdaptedLogits(opened.config, weights, tokens), exact, error)) << qtype;
   }
@@ -163,7 +165,8 @@ TEST(Lora, ARunFromALoraRunHasThatRunAsItsBase) {
     EXPECT_TRUE(Close(AdaptedLogits(third, tokens), AdaptedLogits(second.config, both, tokens), 1e-5));
 
     const std::string restore = "lora_restore_path=" + run.string();
-    EXPECT_TRUE(Close(AdaptedLogits(Opened(Fixture("peft/nf4/base"), {restore, "lora_weight_qtype=" + qtype}), tokens), logits, 1e-5));
+    EXPECT_TRUE(Close(AdaptedLogits(Opened(Fixture("peft/nf4/base"), {restore, "lora_weight_qtype=" + qtype}), tokens),
+                      logits, 1e-5));
     EXPECT_THAT(ErrorOf([&] { return Opened(run, {restore}); }), HasSubstr("only one of"));
   }
 }
@@ -173,8 +176,9 @@ TEST(Lora, EveryMeshAndXlaTrainAsOneDeviceDoes) {
   const TempFolder folder;
   const Strings experts{"decoder_block=mixtral", "num_experts=4", "num_experts_per_tok=2", "base_moe_mlp_dim=16"};
   for (const auto& [model, meshes] :
-       {std::pair(Strings(), "ici_fsdp_parallelism=4|ici_tensor_parallelism=2|ici_pipeline_parallelism=2|"
-                             "gradient_accumulation_steps=2|ici_context_parallelism=2|xla"),
+       {std::pair(Strings(),
+                  "ici_fsdp_parallelism=4|ici_tensor_parallelism=2|ici_pipeline_parallelism=2|"
+                  "gradient_accumulation_steps=2|ici_context_parallelism=2|xla"),
         {experts, "ici_expert_parallelism=2|ici_tensor_parallelism=2"}}) {
     const Config plain = MeshConfig(1, model);
     const auto base = Pretrained::Open(Saved(folder / plain.decoder_block, plain, RandomWeights(plain)));
@@ -194,7 +198,8 @@ TEST(Lora, EveryMeshAndXlaTrainAsOneDeviceDoes) {
     for (const std::string_view mesh : Words(meshes)) {
       if (mesh == "xla" && !exists(CpuPlugin())) continue;
       for (const auto& [name, weight] : train(4, mesh)) {
-        EXPECT_TRUE(IsAdapter(name) ? Close(weight, alone.at(name), 1e-4) : Close(weight, alone.at(name), 0)) << mesh << " " << name;
+        EXPECT_TRUE(IsAdapter(name) ? Close(weight, alone.at(name), 1e-4) : Close(weight, alone.at(name), 0))
+            << mesh << " " << name;
       }
     }
   }

@@ -107,7 +107,7 @@ def check_export(folder: Path) -> None:
     from safetensors.torch import load_file
 
     record = load_file(folder / "record.safetensors")
-    base = load(PeftConfig.from_pretrained(str(folder)).base_model_name_or_path).eval()
+    base = load(PeftConfig.from_pretrained(str(folder)).base_model_name_or_path).float().eval()
     with torch.no_grad():
         plain = base(record["inputs"].long()).logits
         logits = PeftModel.from_pretrained(base, folder).eval()(record["inputs"].long()).logits

@@ -73,7 +73,8 @@ std::string MemoryTable(const Plan& plan) {
   const auto add = [&](const std::string& part, int64_t bytes) { rows.push_back({"  " + part, Gigabytes(bytes)}); };
   for (const auto& [part, bytes] : MemoryParts(plan)) {
     if (part != "program" || bytes > 0) add(part, bytes);
-    if (part == "weights" && bytes >= 1 << 30) rows.back()[0] += fmt::format(" ({:.1f} GiB)", static_cast<double>(bytes) / (1 << 30));
+    if (part == "weights" && bytes >= 1 << 30)
+      rows.back()[0] += fmt::format(" ({:.1f} GiB)", static_cast<double>(bytes) / (1 << 30));
     if (part == "optimizer") add("  (state, the two together)", plan.memory.state());
   }
   add("total", plan.bytes());
@@ -105,10 +106,10 @@ std::string DescribePlan(const Planner& planner, const Plan& plan, Format format
   const Config& c = plan.config;
   const Cost& cost = plan.cost;
   TableRows heading{{"Hardware", planner.hardware()},
-                          {"Mesh", MeshOf(c).Describe()},
-                          {"Parameters", WithCommas(CountParameters(ModelWeights(c)))},
-                          {"Step", fmt::format("{} rows of {} tokens, with remat_policy={}", c.StepRows(),
-                                               c.max_target_length, c.remat_policy)}};
+                    {"Mesh", MeshOf(c).Describe()},
+                    {"Parameters", WithCommas(CountParameters(ModelWeights(c)))},
+                    {"Step", fmt::format("{} rows of {} tokens, with remat_policy={}", c.StepRows(),
+                                         c.max_target_length, c.remat_policy)}};
   if (c.lora_rank > 0) heading.push_back({"LoRA", DescribeAdapter(c)});
   return fmt::format(
       "{}\n{}\n{}TFLOPs on a device in a step: {:.4g}, or {:.4g} with what is computed again.\n"

@@ -37,7 +37,8 @@ void LogPlan(const Config& config, const TrainStep& step, const Backend& backend
   const StepFlops flops = CountFlops(config);
   Log("number parameters: {:.3f} billion ({})", static_cast<double>(parameters) / 1e9, parameters);
   if (config.lora_rank > 0) Log("LoRA trains {}", DescribeAdapter(config));
-  if (config.lora_frozen_rank > 0) Log("The loaded adapters, of rank {}, stay frozen beside it", config.lora_frozen_rank);
+  if (config.lora_frozen_rank > 0)
+    Log("The loaded adapters, of rank {}, stay frozen beside it", config.lora_frozen_rank);
   Log("Per train step:\n Total TFLOPs: {:.2f} \n split as {:.2f}% learnable weight flops and {:.2f}% attention flops",
       flops.total() / 1e12, 100 * flops.weights / flops.total(), 100 * flops.attention / flops.total());
   Log("Device: {}", backend.Describe());

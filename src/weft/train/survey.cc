@@ -28,7 +28,8 @@ Survey SurveyTraining(const Config& config, Backend& backend) {
   for (size_t i = 0; i < trainable.size(); ++i) {
     const Weight& weight = step.weights()[i];
     if (!trainable[i]) continue;
-    memory.gradients += ShardType(strategy.mesh, weight.parameter.type(), UpdateSharding(config, strategy, weight)).bytes();
+    memory.gradients +=
+        ShardType(strategy.mesh, weight.parameter.type(), UpdateSharding(config, strategy, weight)).bytes();
   }
   memory.gradients = std::min(memory.gradients, working);
   memory.activations = working - memory.gradients;
