@@ -145,9 +145,12 @@ class Printer {
     return x.type == TypeText(type) ? x : Add("convert", {x}, TypeText(type));
   }
 
+  // Without its type, a comparison of two constant integers is folded as if they had no sign.
   Value Compare(std::string_view direction, const Values& pair, const Shape& shape) {
     return Add("compare", pair, TypeText(shape, "i1"),
-               fmt::format("comparison_direction = #stablehlo<comparison_direction {}>", direction));
+               fmt::format("comparison_direction = #stablehlo<comparison_direction {}>, "
+                           "compare_type = #stablehlo<comparison_type {}>",
+                           direction, pair[0].type.ends_with("i32>") ? "SIGNED" : "FLOAT"));
   }
 
   // As the native kernel: an offset, then the finalizer of MurmurHash3.
