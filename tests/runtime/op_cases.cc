@@ -369,6 +369,16 @@ void AddPacked(std::vector<ForwardCase>& cases) {
                      TakeColumns(matrix, t[1], 70)};
     };
     cases.push_back({fmt::format("packed_{}", Name(packing)), arguments, uses, 1e-6});
+
+    // The panels of one matrix are those of four narrow ones. Some choices are dropped, and one token has few rows.
+    Arrays stacked{Normal({1, 11, 1, 70}, 2), Ids({1, 11, 3}, 3, 5)};
+    for (const Array& part : Pack(Normal({70, 4 * 48}, 1), packing)) stacked.push_back(part.Reshaped({4, 3, 3, part.shape()[2]}));
+    const auto routed = [](In t) {
+      const Tensors matrices(t.begin() + 2, t.end());
+      return Tensors{PackedProduct(t[0], matrices, 37, t[1]),
+                     PackedProduct(Slice(t[0], 1, 0, 1), matrices, 37, Slice(t[1], 1, 0, 1))};
+    };
+    cases.push_back({fmt::format("packed_routed_{}", Name(packing)), stacked, routed, 1e-6});
   }
 }
 

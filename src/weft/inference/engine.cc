@@ -15,12 +15,12 @@ namespace {
 // One device serves, unless the config asks for the model to be cut.
 std::shared_ptr<Backend> OpenForServing(Config& c) {
   if (c.ici_tensor_parallelism != 1 || c.ici_autoregressive_parallelism != 1 || c.dcn_tensor_parallelism != 1 ||
-      c.dcn_autoregressive_parallelism != 1) {
+      c.dcn_autoregressive_parallelism != 1 || c.ici_expert_parallelism != 1 || c.dcn_expert_parallelism != 1) {
     return OpenBackend(c);
   }
   Require<UsageError>(cluster::Size() == 1,
                       "{} processes were started, and nothing cuts the model. Set ici_tensor_parallelism or "
-                      "ici_autoregressive_parallelism",
+                      "ici_autoregressive_parallelism, or for experts ici_expert_parallelism",
                       cluster::Size());
   for (const AxisKeys& keys : MeshAxisKeys()) {
     if (c.*keys.ici > 1 || c.*keys.dcn > 1) Log("note: serving makes no use of the mesh's {} axis", keys.axis);

@@ -25,9 +25,9 @@ MeshAxes UnsetAxes(const Config& config, std::string_view level, MeshAxes axes) 
 // Beside data and fsdp, one more axis is added at a time, and not past the sizes that are ever of use.
 bool IsUsual(const Mesh& asked, const Mesh& mesh) {
   int added = 0;
-  for (const char* axis : {"tensor", "context", "stage"}) {
+  for (const char* axis : {"tensor", "context", "stage", "expert"}) {
     if (mesh.Size(axis) == asked.Size(axis) || asked.Size(axis) < 0) continue;
-    if (mesh.Size(axis) > 16 ||
+    if (mesh.Size(axis) > (axis == std::string_view("expert") ? 64 : 16) ||
         (mesh.Size("data") > 1 && mesh.Size("fsdp") > 1 && axis != std::string_view("tensor"))) {
       return false;
     }
@@ -85,8 +85,9 @@ std::vector<Plan> Search(const Planner& planner, const Config& config) {
           : Strings{"full", "save_qkv_proj", "save_dot_with_context_except_mlp", "minimal_with_context"};
   const Mesh asked = AskedMesh(config);
   std::vector<Plan> plans;
-  for (const Mesh& mesh : MeshesOver(config, UnsetAxes(config, "ici", {"data", "stage", "fsdp", "context", "tensor"}),
-                                     UnsetAxes(config, "dcn", {"data", "fsdp"}))) {
+  MeshAxes inside{"data", "stage", "fsdp", "context", "tensor"};
+  if (config.num_experts > 1) inside.emplace_back("expert");
+  for (const Mesh& mesh : MeshesOver(config, UnsetAxes(config, "ici", inside), UnsetAxes(config, "dcn", {"data", "fsdp"}))) {
     if (!IsUsual(asked, mesh)) continue;
     Config changed = WithMesh(config, mesh);
     for (const std::string& policy : policies) {

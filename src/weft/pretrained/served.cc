@@ -65,7 +65,7 @@ std::optional<Packing> PackingFor(const Config& config, const Weight& weight) {
     const bool plain = weight.name.find("/kernel_") != std::string::npos && IsPlainProjection(kernel);
     return plain ? std::optional(Packing::kFloat32) : std::nullopt;
   }
-  if (!head && !IsPlainProjection(weight)) return std::nullopt;
+  if (!head && !IsPlainProjection(weight) && !IsOfExperts(weight)) return std::nullopt;
   return ParsePacking(head ? config.serve_embedding_dtype : config.serve_weight_dtype);
 }
 
@@ -82,10 +82,14 @@ void LoadSome(const Config& config, const Pretrained& model, const Weights& all,
 }
 
 void Pack(const Array& plain, const WeightMatrix& matrix, Packing packing, const NamedArrays& held, ThreadPool& pool) {
-  for (int64_t layer = 0; layer < std::max<int64_t>(matrix.layers, 1); ++layer) {
-    const auto own = [&](const Array& array) { return matrix.layers > 0 ? array.Rows(layer, layer + 1) : array; };
+  const int64_t count = std::max<int64_t>(matrix.layers, 1) * std::max<int64_t>(matrix.experts, 1);
+  const Weights packed = matrix.Packed(packing);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto own = [&](const Array& array) {
+ const int64_t width = array.shape().back();
+ return array.Reshaped({count, array.count() / count / width, width}).Rows(i, i + 1); };
     std::vector<Array> parts;
-    for (const Weight& part : matrix.Packed(packing)) parts.push_back(own(held.at(part.name)));
+    for (const Weight& part : packed) parts.push_back(own(held.at(part.name)));
     const cpu::PlainMatrix from{{own(plain).data(), plain.dtype()}, matrix.depth, matrix.columns, matrix.transposed};
     Require(cpu::PackMatrix(from, packing, parts, pool),
             "{} has a number that is not finite, or too large for {}: the weights are damaged or have diverged",

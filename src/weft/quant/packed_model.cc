@@ -7,6 +7,7 @@
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/rewrite.h"
 #include "weft/nn/axes.h"
 
@@ -29,6 +30,7 @@ class PackedReader {
       if (const auto* scan = node.As<ScanOp>()) return Scan(*scan, inputs);
       const Packed& packed = packed_.at(*plain);
       if (const auto* einsum = node.As<EinsumOp>()) return {Project(*einsum, inputs[0], packed, node.types[0])};
+      if (node.As<RoutedProductOp>() != nullptr) return {Route(Unrepeated(inputs[0]), packed, inputs[2])};
       if (node.As<TakeOp>() != nullptr && packed.matrix.transposed) {
         return {
             Cast(packed.Gained(TakeColumns(packed.numbers(), inputs[1], packed.matrix.depth)), node.types[0].dtype)};
@@ -65,6 +67,11 @@ class PackedReader {
     return Reshape(y, result.shape).WithAxes(einsum.axes);
   }
 
+  static Tensor Route(const Tensor& x, const Packed& packed, const Tensor& experts) {
+    const Tensor rows = packed.has_gains() ? x * Cast(RoutedRows(packed.parts.back(), experts), x.dtype()) : x;
+    return PackedProduct(rows, packed.numbers(), packed.matrix.columns, experts);
+  }
+
   Tensors Scan(ScanOp op, const Tensors& inputs) {
     Tensors outer;
     Tensors inner;
@@ -97,6 +104,10 @@ WeightMatrix::WeightMatrix(const Weight& weight) : name(weight.name), transposed
     layers = type.shape[0];
     type = Unstacked(type);
   }
+  if (IsOfExperts(weight)) {
+    experts = type.shape[0];
+    type = Unstacked(type);
+  }
   const int split = type.axis(0) == axes::kHeads ? 2 : 1;  // Attention's output sums over heads and their features.
   depth = Count(std::span(type.shape).first(split));
   columns = type.count() / depth;
@@ -112,11 +123,20 @@ Weights WeightMatrix::Packed(Packing packing) const {
   for (Type& type : types) type.axes = axes;
   if (packing == Packing::kInt4) types.push_back({kBF16, {depth}, {axes[1]}});
   Weights parts;
-  for (const Type& type : types) {
+  for (Type& type : types) {
+    if (experts > 0) {
+      type = Stacked(type, experts);
+      type.axes[0] = axes::kExperts;
+    }
     parts.push_back({name + kSuffixes[parts.size()], Parameter(layers > 0 ? Stacked(type, layers) : type, name),
                      Initializer::Constant(0)});
   }
   return parts;
+}
+
+bool IsOfExperts(const Weight& weight) {
+  const Type& type = weight.parameter.type();
+  return type.rank() >= 3 && type.axis(type.rank() - 3) == axes::kExperts;
 }
 
 Tensors UsePacked(const NamedArrays& weights, Variables& variables, const Tensors& results) {

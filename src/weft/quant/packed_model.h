@@ -15,10 +15,14 @@ struct WeightMatrix {
 
   std::string name;
   int64_t layers = 0;  // If it is a stack.
+  int64_t experts = 0;  // If it has a matrix for each.
   int64_t depth, columns;
   bool transposed;  // An embedding has a row for each column.
   Axes axes;        // Of the packed tensors.
 };
+
+// Whether the weight is the matrices of a routed product.
+bool IsOfExperts(const Weight& weight);
 
 // `results` of a traced model, and its variables' states, traced again to read `weights`. Each of those that is packed
 // takes the place of its plain self in `variables.weights`. With plain weights nothing changes.

@@ -26,7 +26,7 @@ bool TreatsRowsApart(const Node& node) {
 }
 
 bool GoTogether(const Node& a, const Node& b) {
-  return a.inputs[2] == b.inputs[2] && a.As<RemoteOp>()->group == b.As<RemoteOp>()->group;
+  return a.inputs.back() == b.inputs.back() && a.As<RemoteOp>()->group == b.As<RemoteOp>()->group;
 }
 
 // A trip grows until a remote op has other choices, or needs what is made at home from the trip's results.

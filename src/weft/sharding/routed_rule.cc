@@ -3,45 +3,57 @@
 #include <algorithm>
 
 #include "weft/graph/ops/elementwise.h"
+#include "weft/graph/ops/packed.h"
 #include "weft/graph/ops/routed.h"
-#include "weft/graph/rewrite.h"
 #include "weft/sharding/dispatch.h"
 #include "weft/sharding/partitioner.h"
 
 namespace weft::sharding {
+namespace {
+
+// The letters of the matrices, less the experts'.
+std::string LettersOf(const Node& node) {
+  if (node.As<PackedProductOp>() != nullptr) return "_oi_";
+  const auto* product = node.As<RoutedProductOp>();
+  return product != nullptr && product->transposed ? "_oi" : "_io";
+}
+
+}  // namespace
 
 // Where the axes that cut the experts also cut the tokens, rows travel. Where they do not, as in decoding, each device
 // drops the choices of the others' experts.
 Shards PartitionRouted(Partitioner& p, const Node& node) {
-  const auto* product = node.As<RoutedProductOp>();
-  const std::string letters = product != nullptr && product->transposed ? "_oi" : "_io";
-  Signature signature(p, node, product != nullptr ? "bt_i," + letters + ",bt_->bt_o" : "bt_i,bt_o,bt_->_io");
-  const Type tokens{kI32, node.inputs[2].shape(), {"activation_batch", "activation_length", ""}};
-  const Sharding stored = product != nullptr ? p.ShardingOf(node.inputs[1]) : p.strategy().Suggest(node.types[0]);
+  const bool outer = node.As<RoutedOuterOp>() != nullptr;
+  const size_t last = node.inputs.size() - 1;
+  const std::string letters = LettersOf(node);
+  std::string spec = "bt_i,";
+  for (size_t i = 1; i < last; ++i) spec += (outer ? "bt_o" : letters) + ",";
+  Signature signature(p, node, spec + "bt_->" + (outer ? letters : "bt_o"));
+  const Type tokens{kI32, node.inputs[last].shape(), {"activation_batch", "activation_length", ""}};
+  const Sharding stored = outer ? p.strategy().Suggest(node.types[0]) : p.ShardingOf(node.inputs[1]);
   signature.Propose("bt_", p.strategy().Suggest(tokens));
   signature.Propose(letters, stored);
 
   const Split& experts = stored.dims[0];
-  const auto shared =
-      std::ranges::count_if(experts.axes, [&](const std::string& axis) { return signature.OfInput(2).Cuts(axis); });
-  const bool travels = shared == std::ssize(experts.axes);
-  const int64_t count = product != nullptr ? node.inputs[1].size(0) : node.types[0].shape[0];
-  const int64_t own = shared == 0 || travels ? count / p.place().Size(experts.axes) : count;
+  const auto cuts_tokens = [&](const std::string& axis) { return signature.OfInput(last).Cuts(axis); };
+  const bool travels = std::ranges::all_of(experts.axes, cuts_tokens);
+  const int64_t count = outer ? node.types[0].shape[0] : node.inputs[1].size(0);
+  const int64_t own = travels || std::ranges::none_of(experts.axes, cuts_tokens) ? count / p.place().Size(experts.axes) : count;
 
   Tensors in;
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
+  for (size_t i = 0; i <= last; ++i) {
     Sharding sharding = signature.OfInput(i);
-    if (product != nullptr && i == 1 && own < count) sharding.dims[0] = experts;
+    if (!outer && i > 0 && i < last && own < count) sharding.dims[0] = experts;
     in.push_back(p.Local(node.inputs[i], sharding));
   }
-  const auto op = product != nullptr ? node.op : std::make_shared<RoutedOuterOp>(own, Axes());
+  const auto op = outer ? std::make_shared<RoutedOuterOp>(own, Axes()) : node.op;
   if (own == count) return signature.Outputs(Apply(op, in, node.layer));
 
-  if (!travels) in[2] = in[2] - p.place().Index(experts.axes) * static_cast<double>(own);
+  if (!travels) in[last] = in[last] - p.place().Index(experts.axes) * static_cast<double>(own);
   Shards outputs = signature.Outputs(
       Apply(travels ? std::make_shared<RemoteOp>(op, p.place().GroupOf(experts.axes), own) : op, in, node.layer));
   auto& [dims, partial] = outputs[0].sharding;
-  if (product == nullptr) {
+  if (outer) {
     dims[0] = experts;
     std::erase_if(partial, [&](const std::string& axis) { return Has(experts.axes, axis); });
   } else if (!travels) {

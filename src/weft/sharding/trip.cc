@@ -65,9 +65,11 @@ class Round {
     const auto rows = [&](const Tensor& x) { return computed_.contains(x) ? computed_.at(x) : Send(known.at(x)); };
     Tensors outputs;
     if (const auto* remote = node.As<RemoteOp>()) {
-      const Tensor& second = node.inputs[1];
-      outputs = Apply(remote->routed,
-                      {rows(node.inputs[0]), IsRows(second) ? rows(second) : known.at(second), experts_}, node.layer);
+      const bool outer = !IsRows(first);
+      Tensors inputs{rows(node.inputs[0])};
+      for (size_t i = 1; i + 1 < node.inputs.size(); ++i) inputs.push_back(outer ? rows(node.inputs[i]) : known.at(node.inputs[i]));
+      inputs.push_back(experts_);
+      outputs = Apply(remote->routed, inputs, node.layer);
     } else if (node.As<BroadcastOp>() != nullptr) {
       outputs = {Broadcast(rows(node.inputs[0]), ShapeOf(first))};
     } else {
@@ -119,7 +121,7 @@ class Round {
 
 Tensors Travel(const Trip& trip, const TensorMap& known) {
   const Node& leader = trip.members[0].node();
-  const Timetable table(*leader.As<RemoteOp>(), known.at(leader.inputs[2]));
+  const Timetable table(*leader.As<RemoteOp>(), known.at(leader.inputs.back()));
   ScanBuilder scan(table.group.size());
   Tensors next{scan.EndAfter(table.rounds)};
   const Tensor number = scan.Carry(Full({kI32}, 0));

@@ -7,6 +7,7 @@
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/reduce.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/ops/source.h"
 
 namespace weft {
@@ -35,7 +36,11 @@ Tensor Integers(Packing packing, const Tensor& words, int64_t depths) {
   return Cast(low + Less(low, 0) * range, kF32) - range / 2;
 }
 
-// float32 [panels, blocks, words, 16, numbers in a word]
+Tensors MatrixOf(const PackedProductOp& op, const Tensors& inputs) {
+  return {inputs.begin() + 1, inputs.end() - (op.routed ? 1 : 0)};
+}
+
+// float32 [any experts, panels, blocks, words, 16, numbers in a word]
 Tensor Unpack(const Tensors& matrix) {
   const Tensor& values = matrix[0];
   const Packing packing = *PackingOf(values.type());
@@ -82,31 +87,42 @@ Types PackedProductOp::Infer(const Tensors& inputs) const {
   const Tensor& x = inputs[0];
   const std::optional<Packing> packing = PackingOf(inputs[1].type());
   Require(packing && IsFloat(x.dtype()) && x.size(-1) % kBlockDepth == 0, "{} cannot project {}", inputs[1], x);
-  const int64_t columns = inputs[1].size(0) * kPanelColumns;
-  Require(std::ranges::equal(PackedTypes(*packing, x.size(-1), columns), std::span(inputs).subspan(1), &Type::Matches,
-                             {}, &Tensor::type),
+  const int64_t columns = inputs[1].size(-3) * kPanelColumns;
+  Types types = PackedTypes(*packing, x.size(-1), columns);
+  if (routed) {
+    for (Type& type : types) type.shape.insert(type.shape.begin(), inputs[1].size(0));
+  }
+  Require(std::ranges::equal(types, MatrixOf(*this, inputs), &Type::Matches, {}, &Tensor::type),
           "{} is not a packed matrix that can project {}", inputs[1], x);
-  return {{x.dtype(), WithLast(x.shape(), {columns})}};
+  if (!routed) return {{x.dtype(), WithLast(x.shape(), {columns})}};
+  return RoutedProductOp().Infer({x, Parameter({x.dtype(), {inputs[1].size(0), x.size(-1), columns}}), inputs.back()});
 }
 
 Tensors PackedProductOp::Define(const Tensors& inputs) const {
-  const Tensor matrix = Unpack({inputs.begin() + 1, inputs.end()});
-  const int64_t rows = inputs[0].count() / inputs[0].size(-1);
-  Tensor x = Reshape(Cast(inputs[0], kF32), {rows, matrix.size(1), kBlockDepth});
-  if (inputs.size() == 3) {
+  const Tensors packed = MatrixOf(*this, inputs);
+  const Tensor matrix = Unpack(packed);
+  const Type type = Infer(inputs)[0];
+  const int64_t depth = inputs[0].size(-1);
+  Tensor x = Reshape(Cast(inputs[0], kF32), {inputs[0].count() / depth, depth / kBlockDepth, kBlockDepth});
+  if (packed.size() == 2) {
     const Tensor step = Max(MaxOver(Abs(x), 2) * kStep, kSmallestStep);
     x = Round(x / step) * step;
   }
+  if (routed) {
+    const Tensor plain = Reshape(Transpose(matrix, {0, 2, 3, 5, 1, 4}), {matrix.size(0), depth, type.shape.back()});
+    return {Cast(RoutedProduct(Reshape(x, inputs[0].shape()), plain, inputs.back()), type.dtype)};
+  }
   const Tensor y = Einsum("mbwn,pbwcn->mpc", Reshape(x, WithLast(x.shape(), {matrix.size(2), matrix.size(4)})), matrix);
-  return {Cast(Reshape(y, Infer(inputs)[0].shape), inputs[0].dtype())};
+  return {Cast(Reshape(y, type.shape), type.dtype)};
 }
 
-Tensor PackedProduct(const Tensor& x, const Tensors& matrix, int64_t columns) {
+Tensor PackedProduct(const Tensor& x, const Tensors& matrix, int64_t columns, const Tensor& experts) {
   const int last = x.rank() - 1;
-  const int64_t padding = matrix[0].size(1) * kBlockDepth - x.size(last);
+  const int64_t padding = matrix[0].size(-2) * kBlockDepth - x.size(last);
   Tensors inputs{padding == 0 ? x : Concat({x, Full({x.dtype(), WithLast(x.shape(), {padding})}, 0)}, last)};
   inputs.insert(inputs.end(), matrix.begin(), matrix.end());
-  const Tensor y = Emit<PackedProductOp>(inputs);
+  if (experts) inputs.push_back(experts);
+  const Tensor y = Emit<PackedProductOp>(inputs, static_cast<bool>(experts));
   return y.size(last) == columns ? y : Slice(y, last, 0, columns);
 }
 

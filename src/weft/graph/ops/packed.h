@@ -40,16 +40,20 @@ std::optional<Packing> PackingOf(const Type& values);
 // Inputs: x [..., depth], the values and any scales. The result is [..., columns] in the dtype of x, summed in float32.
 // Depth and columns are those of the padded matrix. Against integers, each block of x is rounded to int8 with a scale
 // of its own. There is no gradient.
+//
+// A routed one is a RoutedProductOp otherwise: its matrices are stacked by expert, and its last input is the experts.
 struct PackedProductOp final : Op {
+  explicit PackedProductOp(bool routed = false) : routed(routed) {}
   std::string_view Name() const override { return "packed_product"; }
   Types Infer(const Tensors& inputs) const override;
   Tensors Define(const Tensors& inputs) const override;
   static constexpr float kStep = 1.0F / 127;         // Of a block of x, as a share of its largest magnitude.
   static constexpr float kSmallestStep = 0x1p-100F;  // So that a block of zeros can be divided by its step.
+  bool routed;
 };
 
-// x [..., depth] times a packed matrix [depth, columns].
-Tensor PackedProduct(const Tensor& x, const Tensors& matrix, int64_t columns);
+// x [..., depth] times a packed matrix [depth, columns], or times those of its experts.
+Tensor PackedProduct(const Tensor& x, const Tensors& matrix, int64_t columns, const Tensor& experts = {});
 
 // Columns of a packed matrix, as float32 [ids..., depth]. So one copy of a table is both the embedding and the head.
 Tensor TakeColumns(const Tensors& matrix, const Tensor& ids, int64_t depth);

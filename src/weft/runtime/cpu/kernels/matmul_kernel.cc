@@ -1,9 +1,7 @@
 // A MatmulOp as a call of Multiply.
 
-#include <algorithm>
-#include <numeric>
-
 #include "weft/runtime/cpu/fused_ops.h"
+#include "weft/runtime/cpu/kernels/choices.h"
 #include "weft/runtime/cpu/kernels/kernels.h"
 #include "weft/runtime/cpu/kernels/matmul.h"
 
@@ -28,37 +26,18 @@ Product ProductOf(const Node& node, const Launch& l) {
           op.batch};
 }
 
-// A counting sort of the choices by their expert, with the dropped ones last. `starts` gets a number for each expert,
-// one for those, and the end.
-void SortChoices(std::span<const int32_t> ids, std::span<int32_t> starts, int32_t* order) {
-  const auto experts = static_cast<uint32_t>(starts.size() - 2);
-  const auto group = [&](int64_t choice) { return std::min(static_cast<uint32_t>(ids[choice]), experts); };
-  std::ranges::fill(starts, 0);
-  for (int64_t i = 0; i < std::ssize(ids); ++i) ++starts[group(i)];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  for (auto i = static_cast<int32_t>(ids.size()); i-- > 0;) order[--starts[group(i)]] = i;
-}
-
 // Rows are read and written where they lie, through the sorted order.
 void MultiplyRouted(const Node& node, const Launch& l, int threads) {
   const MatmulOp& op = *node.As<MatmulOp>();
-  const int64_t choices = node.inputs[2].count();
-  const auto k = static_cast<int32_t>(node.inputs[2].size(2));
-  int32_t* const order = Ints(l.workspace + MatmulWorkspace(threads));
-  int32_t* const tokens = order + choices;
-  const std::span starts(tokens + choices, op.batch + 2);
-  SortChoices({Ints(l.in[2]), static_cast<size_t>(choices)}, starts, order);
-  std::transform(order, order + choices, tokens, [&](int32_t choice) { return choice / k; });
-
+  const SortedChoices choices(node.inputs[2], Ints(l.in[2]), op.batch, l.workspace + MatmulWorkspace(threads));
   Product product = ProductOf(node, l);
-  const auto rows_of = [&](int input) { return node.inputs[input].size(2) == k ? order : tokens; };
-  product.a.rows = rows_of(0);
+  product.a.rows = choices.RowsOf(node.inputs[0].type());
   if (op.routing == Routing::kDepth) {
-    product.b.rows = rows_of(1);
+    product.b.rows = choices.RowsOf(node.inputs[1].type());
   } else {
-    product.c.rows = product.addend.rows = order;
+    product.c.rows = product.addend.rows = choices.RowsOf(op.type);
   }
-  MultiplyGroups(product, starts, l.workspace, l.pool);
+  MultiplyGroups(product, choices.starts(), l.workspace, l.pool);
 }
 
 }  // namespace
@@ -73,7 +52,7 @@ Kernel MatmulKernel(const Node& node, int threads) {
     kernel.flops *= static_cast<double>(op.batch);
   } else {
     kernel.run = [&node, threads](const Launch& l) { MultiplyRouted(node, l, threads); };
-    kernel.workspace_bytes += (2 * node.inputs[2].count() + op.batch + 2) * 4;
+    kernel.workspace_bytes += SortedChoices::Bytes(node.inputs[2], op.batch);
   }
   if (op.Adds(node)) kernel.in_place = {{0, static_cast<int>(node.inputs.size()) - 1}};
   return kernel;

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "weft/graph/ops/packed.h"
+#include "weft/runtime/cpu/kernels/choices.h"
 #include "weft/runtime/cpu/kernels/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -115,6 +117,15 @@ struct PackedTile {
       ahead_step;  // What to prefetch, from each panel's start, and how far that moves with each row of words.
   int64_t scales_ahead;
   float* sums;  // [rows, panels * 16]
+};
+
+// The rows that meet one matrix, and how they are cut into tasks.
+struct Rows {
+  int64_t first, end;
+  int64_t matrix;
+  int64_t width;  // Of a tile, in panels.
+  int64_t task_rows, task_panels;
+  int64_t end_task;  // Counted on from the earlier matrices'.
 };
 
 template <Packing kPacking>
@@ -232,33 +243,52 @@ struct Product {
   }
 
   Product(const Node& node, int threads)
-      : dtype(node.types[0].dtype),
-        panels(node.inputs[1].size(0)),
-        blocks(node.inputs[1].size(1)),
-        rows(node.inputs[0].count() / (blocks * kBlockDepth)),
-        width(rows <= kFewRows ? kPanelsOfFewRows : kPanels) {
+      : node(node),
+        dtype(node.types[0].dtype),
+        routed(node.As<PackedProductOp>()->routed),
+        matrices(routed ? node.inputs[1].size(0) : 1),
+        panels(node.inputs[1].size(-3)),
+        blocks(node.inputs[1].size(-2)),
+        rows(node.types[0].count() / (panels * kPanelColumns)),
+        tasks(int64_t{2} * threads) {}
+
+  // The workspace has the blocks of x, then the Rows of each matrix, and then any sorted choices.
+  int64_t BlockBytes() const { return RoundUp(rows * blocks * static_cast<int64_t>(sizeof(Block)), 64); }
+  int64_t OwnBytes() const { return BlockBytes() + matrices * static_cast<int64_t>(sizeof(Rows)); }
+
+  Rows Cut(int64_t first, int64_t end, int64_t matrix, int64_t first_task) const {
+    const int64_t count = end - first;
+    const int64_t width = count <= kFewRows ? kPanelsOfFewRows : kPanels;
     const int64_t fit = kTaskBytes / (blocks * static_cast<int64_t>(sizeof(Block)));
-    task_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, std::max(fit, kLeastTaskRows))), kMostRows);
-    task_panels = RoundUp(CeilDiv(panels, int64_t{2} * threads), width);
+    const int64_t task_rows = RoundUp(CeilDiv(count, CeilDiv(count, std::max(fit, kLeastTaskRows))), kMostRows);
+    const int64_t task_panels = RoundUp(CeilDiv(panels, CeilDiv(tasks * count, rows)), width);
+    return {first, end, matrix, width, task_rows, task_panels,
+            first_task + CeilDiv(count, task_rows) * CeilDiv(panels, task_panels)};
   }
 
-  void FillTile(const Launch& l, int64_t first) const {
-    const int64_t count = std::min(kMostRows, rows - first);
-    for (int64_t i = 0; i < count; ++i) {
-      Block* to = reinterpret_cast<Block*>(l.workspace) + first * blocks + i;
-      const Elements from = Elements(l.in[0], dtype) + (first + i) * blocks * kBlockDepth;
-      for (int64_t block = 0; block < blocks; ++block) to[block * count].Fill(from + block * kBlockDepth);
-    }
+  // `places` has the row of x, or of the result, for each of the sorted ones. It is null if they are the same.
+  static int64_t Place(const int32_t* places, int64_t row) { return places != nullptr ? places[row] : row; }
+
+  void Fill(const Launch& l, const Rows& own, int64_t row, const int32_t* places) const {
+    const int64_t i = (row - own.first) % kMostRows;  // In its tile.
+    const int64_t count = std::min(kMostRows, own.end - (row - i));
+    Block* to = reinterpret_cast<Block*>(l.workspace) + (row - i) * blocks + i;
+    const Elements from = Elements(l.in[0], dtype) + Place(places, row) * blocks * kBlockDepth;
+    for (int64_t block = 0; block < blocks; ++block) to[block * count].Fill(from + block * kBlockDepth);
   }
 
   // A task's panels are cut into as many runs as a tile is wide, so that each is one stream through memory. One tile of
   // rows prefetches a little ahead of itself. Of several, each prefetches its share of the next panel.
-  void Multiply(const Launch& l, int64_t first_row, int64_t first_panel) const {
+  void Multiply(const Launch& l, const Rows& own, int64_t task, const int32_t* places) const {
     static constexpr auto kTiles = Tiles<kPanels>(std::make_index_sequence<kMostRows>());
     static constexpr auto kWideTiles = Tiles<kPanelsOfFewRows>(std::make_index_sequence<kFewRows>());
     HWY_ALIGN float sums[kMostRows * std::max(kPanels, kPanelsOfFewRows) * kPanelColumns];
-    const int64_t end_row = std::min(first_row + task_rows, rows);
-    const int64_t end_panel = std::min(first_panel + task_panels, panels);
+    const int64_t width = own.width;
+    const int64_t across = CeilDiv(panels, own.task_panels);
+    const int64_t first_row = own.first + task / across * own.task_rows;
+    const int64_t first_panel = task % across * own.task_panels;
+    const int64_t end_row = std::min(first_row + own.task_rows, own.end);
+    const int64_t end_panel = std::min(first_panel + own.task_panels, panels);
     const int64_t run = CeilDiv(end_panel - first_panel, width);
     const int64_t tiles = CeilDiv(end_row - first_row, kMostRows);
     const int64_t panel_bytes = blocks * kWordRows * kRowBytes;
@@ -268,18 +298,18 @@ struct Product {
     for (int64_t step = 0; step < run; ++step) {
       const auto panel = [&](int64_t p) { return std::min(first_panel + p * run + step, end_panel - 1); };
       for (int64_t p = 0; p < width; ++p) {
-        tile.values[p] = l.in[1] + panel(p) * panel_bytes;
-        if (HasScales(kPacking)) tile.scales[p] = l.in[2] + panel(p) * scale_bytes;
+        tile.values[p] = l.in[1] + (own.matrix * panels + panel(p)) * panel_bytes;
+        if (HasScales(kPacking)) tile.scales[p] = l.in[2] + (own.matrix * panels + panel(p)) * scale_bytes;
       }
       tile.ahead = tiles == 1 ? kNearBytes : (step + 1 < run ? panel_bytes : 0);
       for (int64_t row = first_row; row < end_row; row += kMostRows) {
-        const int64_t count = std::min(kMostRows, rows - row);
+        const int64_t count = std::min(kMostRows, own.end - row);
         tile.x = reinterpret_cast<const Block*>(l.workspace) + row * blocks;
-        (rows <= kFewRows ? kWideTiles[count - 1] : kTiles[count - 1])(tile);
+        (own.end - own.first <= kFewRows ? kWideTiles[count - 1] : kTiles[count - 1])(tile);
         tile.ahead += blocks * kWordRows * tile.ahead_step;
         for (int64_t i = 0; i < count; ++i) {
           for (int64_t p = 0; p < width; ++p) {
-            CopyElements(Elements(l.out[0], dtype) + ((row + i) * panels + panel(p)) * kPanelColumns,
+            CopyElements(Elements(l.out[0], dtype) + (Place(places, row + i) * panels + panel(p)) * kPanelColumns,
                          sums + (i * width + p) * kPanelColumns, kPanelColumns);
           }
         }
@@ -287,28 +317,46 @@ struct Product {
     }
   }
 
-  void operator()(const Launch& l) const {
-    l.pool.ForRanges(rows, RoundUp(RowsPerTask(4 * blocks * kBlockDepth), kMostRows),
-                     [&](int64_t begin, int64_t end, int) {
-                       for (int64_t row = begin; row < end; row += kMostRows) FillTile(l, row);
+  // Matrix i meets the rows from starts[i] to starts[i + 1].
+  void Run(const Launch& l, std::span<const int32_t> starts, const int32_t* inputs, const int32_t* outputs) const {
+    Rows* const first = reinterpret_cast<Rows*>(l.workspace + BlockBytes());
+    Rows* end = first;
+    int64_t count = 0;
+    for (int64_t i = 0; i < matrices; ++i) {
+      if (starts[i] < starts[i + 1]) count = (*end++ = Cut(starts[i], starts[i + 1], i, count)).end_task;
+    }
+    l.pool.ForRanges(starts[matrices], RoundUp(RowsPerTask(4 * blocks * kBlockDepth), kMostRows),
+                     [&](int64_t row, int64_t last, int) {
+                       for (; row < last; ++row) Fill(l, *std::ranges::upper_bound(first, end, row, {}, &Rows::end), row, inputs);
                      });
-    const int64_t across = CeilDiv(panels, task_panels);
-    l.pool.For(CeilDiv(rows, task_rows) * across,
-               [&](int64_t task, int) { Multiply(l, task / across * task_rows, task % across * task_panels); });
+    l.pool.For(count, [&](int64_t task, int) {
+      const Rows* own = std::ranges::upper_bound(first, end, task, {}, &Rows::end_task);
+      Multiply(l, *own, own == first ? task : task - own[-1].end_task, outputs);
+    });
+  }
+
+  void operator()(const Launch& l) const {
+    if (!routed) return Run(l, std::array{0, static_cast<int32_t>(rows)}, nullptr, nullptr);
+    const SortedChoices choices(node.inputs.back(), Ints(l.in.back()), matrices, l.workspace + OwnBytes());
+    const int32_t* outputs = choices.RowsOf(node.types[0]);
+    Run(l, choices.starts(), choices.RowsOf(node.inputs[0].type()), outputs);
+    const int64_t bytes = node.types[0].bytes() / rows;
+    for (int64_t row = choices.starts()[matrices]; row < rows; ++row) std::memset(l.out[0] + outputs[row] * bytes, 0, bytes);
   }
 
   static Kernel Make(const Node& node, int threads) {
     const Product product(node, threads);
     return {product,
-            product.rows * product.blocks * static_cast<int64_t>(sizeof(Block)),
+            product.OwnBytes() + (product.routed ? SortedChoices::Bytes(node.inputs.back(), product.matrices) : 0),
             {},
             2 * static_cast<double>(node.types[0].count() * product.blocks * kBlockDepth)};
   }
 
+  const Node& node;
   DType dtype;
-  int64_t panels, blocks, rows;
-  int64_t width;  // Of a tile, in panels.
-  int64_t task_rows, task_panels;
+  bool routed;
+  int64_t matrices, panels, blocks, rows;
+  int64_t tasks;  // To aim for, in all.
 };
 
 }  // namespace
