@@ -3,7 +3,7 @@
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 # `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
 
-.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-checkpoint bench-serve lint format clean
+.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-serve lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -47,6 +47,10 @@ quickstart: build
 bench:
 	@scripts/with-env scripts/build release weft weft_matmul_bench
 	@python3 bench/run.py $(ARGS)
+	@$(if $(ARGS),,python3 bench/experts.py)
+
+bench-experts: build
+	@python3 bench/experts.py $(ARGS)
 
 bench-accelerator:
 	@scripts/with-env scripts/build release weft weft_stablehlo_bench

@@ -1,6 +1,7 @@
 """Times one training process from outside, by when its log lines arrive, so that nobody reports their own score."""
 
 import os
+import re
 import shlex
 import statistics
 import subprocess
@@ -8,6 +9,8 @@ import sys
 import time
 from dataclasses import dataclass
 from itertools import pairwise
+
+PROFILE_ROW = re.compile(r"(\w+) +\d+ +[\d.]+ +([\d.]+)%")
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Measurement:
     step_seconds: float  # The median of the later steps.
     peak_bytes: int
     version: str
+    shares: dict[str, float]  # Of the time, by operation, if Weft logged its profile.
 
 
 class ContenderError(Exception):
@@ -44,4 +48,5 @@ def measure(command: list[str], environment: dict[str, str], steps: int) -> Meas
         step_seconds=statistics.median(later - earlier for earlier, later in pairwise(ends)),
         peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
         version="".join(line.removeprefix("Version: ").strip() for _, line in log if line.startswith("Version: ")),
+        shares={row[1]: float(row[2]) / 100 for _, line in log if (row := PROFILE_ROW.match(line))},
     )

@@ -1,6 +1,8 @@
-"""PyTorch at its best on one device: transformers' Llama with fused attention, and fused AdamW."""
+"""PyTorch at its best on one device: transformers' Llama or Mixtral with fused attention, and fused AdamW."""
 
+import os
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import transformers
@@ -19,7 +21,15 @@ def prepare(
     adapt: Callable[[torch.nn.Module], None] | None = None,
 ) -> peer.Step:
     device = {"cpu": "cpu", "gpu": "cuda"}[hardware]
-    config = transformers.LlamaConfig(
+    family: Callable[..., transformers.PreTrainedConfig] = transformers.LlamaConfig
+    if workload.experts > 1:
+        family = partial(
+            transformers.MixtralConfig,
+            num_local_experts=workload.experts,
+            num_experts_per_tok=workload.active,
+            experts_implementation=os.environ["BENCH_EXPERTS"],
+        )
+    config = family(
         vocab_size=workload.vocab,
         hidden_size=workload.width,
         intermediate_size=workload.mlp,

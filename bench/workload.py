@@ -19,16 +19,19 @@ class Workload:
     tied: bool
     rows: int
     length: int
+    experts: int
+    active: int
 
     @property
     def layer_weights(self) -> int:
-        """The elements of one layer's matrices."""
+        """The elements of one layer's matrices, with one MLP."""
         return 2 * self.width * (self.heads + self.kv_heads) * self.head_size + 3 * self.width * self.mlp
 
     @property
     def parameters(self) -> int:
         tables = (1 if self.tied else 2) * self.vocab * self.width
-        return tables + self.width + self.layers * (self.layer_weights + 2 * self.width)
+        mixture = 0 if self.experts == 1 else self.width * (self.experts + (self.experts - 1) * 3 * self.mlp)
+        return tables + self.width + self.layers * (self.layer_weights + mixture + 2 * self.width)
 
     @property
     def flops(self) -> int:
@@ -54,4 +57,6 @@ def load_workload(name: str) -> Workload:
         tied=keys["logits_via_embedding"] == "true",
         rows=int(keys["per_device_batch_size"]),
         length=int(keys["max_target_length"]),
+        experts=int(keys.get("num_experts", 1)),
+        active=int(keys.get("num_experts_per_tok", 1)),
     )

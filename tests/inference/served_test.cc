@@ -86,6 +86,17 @@ TEST(Served, AMeshHoldsAPartOnEachDeviceAndGivesTheSameLogits) {
   EXPECT_TRUE(Close(ServedLogits(cut, weights, OpenCpuPlugin(2)), alone, 1e-5));
 }
 
+TEST(Served, ExpertsArePackedAndLieOnTheirAxis) {
+  const InMemory model({"decoder_block=mixtral", "num_experts=4", "num_experts_per_tok=2", "base_moe_mlp_dim=64",
+                        "base_emb_dim=32", "vocab_size=64", "base_num_decoder_layers=1", "ici_fsdp_parallelism=1"});
+  const NamedArrays weights = Serve(model, {{"serve_weight_dtype", "int4"}});
+  EXPECT_EQ(std::ranges::count_if(weights, [](const auto& entry) { return entry.first.ends_with("/wo/packed"); }), 1);
+  const Array alone = ServedLogits(model.config(), weights);
+  EXPECT_TRUE(Close(alone, ServedLogits(model.config(), model.weights()), 0.25));
+  const Config cut = With(model, {{"ici_expert_parallelism", "2"}, {"ici_tensor_parallelism", "2"}});
+  EXPECT_TRUE(Close(ServedLogits(cut, weights, MakeCpuBackend(1, 4)), alone, 1e-5));
+}
+
 TEST(Served, TheHeadOfInt4IsInt8UnlessSet) {
   const InMemory model;
   const auto head = [&](const std::string& dtype) {

@@ -285,7 +285,8 @@ ForwardCase PagedCase(std::string name, PageCoding coding, DType stored, int64_t
     const Tensor context = Emit<PagedAttentionOp>(inputs, AttentionOptions{0.3F, cap, false, 0, block}, coding);
     inputs[PagedAttentionOp::kValues] = inputs[PagedAttentionOp::kKeys];
     if (coding != PageCoding::kPlain) inputs[PagedAttentionOp::kValueScales] = inputs[PagedAttentionOp::kKeyScales];
-    const Tensor over_keys = Emit<PagedAttentionOp>(inputs, context.node().As<PagedAttentionOp>()->options, coding, true);
+    const Tensor over_keys =
+        Emit<PagedAttentionOp>(inputs, context.node().As<PagedAttentionOp>()->options, coding, true);
     return Tensors{context, Max(context.Sibling(1), -100), scores, over_keys};
   };
   return {
@@ -372,7 +373,8 @@ void AddPacked(std::vector<ForwardCase>& cases) {
 
     // The panels of one matrix are those of four narrow ones. Some choices are dropped, and one token has few rows.
     Arrays stacked{Normal({1, 11, 1, 70}, 2), Ids({1, 11, 3}, 3, 5)};
-    for (const Array& part : Pack(Normal({70, 4 * 48}, 1), packing)) stacked.push_back(part.Reshaped({4, 3, 3, part.shape()[2]}));
+    for (const Array& part : Pack(Normal({70, 4 * 48}, 1), packing))
+      stacked.push_back(part.Reshaped({4, 3, 3, part.shape()[2]}));
     const auto routed = [](In t) {
       const Tensors matrices(t.begin() + 2, t.end());
       return Tensors{PackedProduct(t[0], matrices, 37, t[1]),
@@ -430,15 +432,16 @@ void AddCollectives(std::vector<ForwardCase>& cases) {
 
 std::vector<ForwardCase> ForwardCases() {
   std::vector<ForwardCase> cases;
-  for (const auto add :
-       {AddExact, AddAttentionShare, AddPages, AddPagedDeltaRule, AddAdamW, AddNarrow, AddPacked, AddTiles, AddCollectives})
+  for (const auto add : {AddExact, AddAttentionShare, AddPages, AddPagedDeltaRule, AddAdamW, AddNarrow, AddPacked,
+                         AddTiles, AddCollectives})
     add(cases);
   return cases;
 }
 
 std::vector<OpCase> OpCases() {
   std::vector<OpCase> cases;
-  for (const auto add : {AddPrimitives, AddRouting, AddRowwise, AddAttention, AddDeltaRule, AddLosses, AddScans}) add(cases);
+  for (const auto add : {AddPrimitives, AddRouting, AddRowwise, AddAttention, AddDeltaRule, AddLosses, AddScans})
+    add(cases);
   return cases;
 }
 

@@ -6,8 +6,8 @@
 
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
-#include "weft/models/family.h"
 #include "weft/models/deepseek.h"
+#include "weft/models/family.h"
 
 namespace weft {
 namespace {
@@ -96,7 +96,8 @@ void CheckExperts(const Config& c, const Family& family, Faults& faults) {
     return;
   }
   const RouterOptions router = family.parts(c).experts.router;
-  faults.AddIf(!c.quantization.empty(), "quantization does not reach experts. To serve them in fewer bits, set serve_weight_dtype");
+  faults.AddIf(!c.quantization.empty(),
+               "quantization does not reach experts. To serve them in fewer bits, set serve_weight_dtype");
   faults.AddIf(c.weight_sparsity_n > 0, "weight_sparsity_n does not reach experts, and must be 0");
   faults.AddIf(c.moe_mlp_dim < 0, "experts need a base_moe_mlp_dim");
   faults.AddIf(c.mlp_activations.size() != 2, "experts need two mlp_activations");

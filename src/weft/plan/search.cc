@@ -87,7 +87,8 @@ std::vector<Plan> Search(const Planner& planner, const Config& config) {
   std::vector<Plan> plans;
   MeshAxes inside{"data", "stage", "fsdp", "context", "tensor"};
   if (config.num_experts > 1) inside.emplace_back("expert");
-  for (const Mesh& mesh : MeshesOver(config, UnsetAxes(config, "ici", inside), UnsetAxes(config, "dcn", {"data", "fsdp"}))) {
+  for (const Mesh& mesh :
+       MeshesOver(config, UnsetAxes(config, "ici", inside), UnsetAxes(config, "dcn", {"data", "fsdp"}))) {
     if (!IsUsual(asked, mesh)) continue;
     Config changed = WithMesh(config, mesh);
     for (const std::string& policy : policies) {

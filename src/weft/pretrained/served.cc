@@ -86,8 +86,9 @@ void Pack(const Array& plain, const WeightMatrix& matrix, Packing packing, const
   const Weights packed = matrix.Packed(packing);
   for (int64_t i = 0; i < count; ++i) {
     const auto own = [&](const Array& array) {
- const int64_t width = array.shape().back();
- return array.Reshaped({count, array.count() / count / width, width}).Rows(i, i + 1); };
+      const int64_t width = array.shape().back();
+      return array.Reshaped({count, array.count() / count / width, width}).Rows(i, i + 1);
+    };
     std::vector<Array> parts;
     for (const Weight& part : packed) parts.push_back(own(held.at(part.name)));
     const cpu::PlainMatrix from{{own(plain).data(), plain.dtype()}, matrix.depth, matrix.columns, matrix.transposed};

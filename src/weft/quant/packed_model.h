@@ -14,7 +14,7 @@ struct WeightMatrix {
   Weights Packed(Packing packing) const;
 
   std::string name;
-  int64_t layers = 0;  // If it is a stack.
+  int64_t layers = 0;   // If it is a stack.
   int64_t experts = 0;  // If it has a matrix for each.
   int64_t depth, columns;
   bool transposed;  // An embedding has a row for each column.

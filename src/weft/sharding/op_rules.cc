@@ -213,7 +213,8 @@ Shards PartitionOp(Partitioner& p, const Node& node) {
   }
   if (const auto* op = node.As<AnnotateOp>()) return PartitionAnnotation(p, node, *op);
   if (const EinsumOp* op = EinsumOf(node)) return PartitionEinsum(p, node, *op);
-  if (const auto* op = node.As<PackedProductOp>()) return (op->routed ? PartitionRouted : PartitionPackedProduct)(p, node);
+  if (const auto* op = node.As<PackedProductOp>())
+    return (op->routed ? PartitionRouted : PartitionPackedProduct)(p, node);
   if (IsRouted(node)) return PartitionRouted(p, node);
   if (node.As<ReshapeOp>()) return PartitionReshape(p, node);
   if (node.As<BroadcastOp>()) return PartitionBroadcast(p, node);

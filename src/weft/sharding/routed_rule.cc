@@ -38,7 +38,8 @@ Shards PartitionRouted(Partitioner& p, const Node& node) {
   const auto cuts_tokens = [&](const std::string& axis) { return signature.OfInput(last).Cuts(axis); };
   const bool travels = std::ranges::all_of(experts.axes, cuts_tokens);
   const int64_t count = outer ? node.types[0].shape[0] : node.inputs[1].size(0);
-  const int64_t own = travels || std::ranges::none_of(experts.axes, cuts_tokens) ? count / p.place().Size(experts.axes) : count;
+  const int64_t own =
+      travels || std::ranges::none_of(experts.axes, cuts_tokens) ? count / p.place().Size(experts.axes) : count;
 
   Tensors in;
   for (size_t i = 0; i <= last; ++i) {

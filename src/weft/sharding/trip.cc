@@ -67,7 +67,8 @@ class Round {
     if (const auto* remote = node.As<RemoteOp>()) {
       const bool outer = !IsRows(first);
       Tensors inputs{rows(node.inputs[0])};
-      for (size_t i = 1; i + 1 < node.inputs.size(); ++i) inputs.push_back(outer ? rows(node.inputs[i]) : known.at(node.inputs[i]));
+      for (size_t i = 1; i + 1 < node.inputs.size(); ++i)
+        inputs.push_back(outer ? rows(node.inputs[i]) : known.at(node.inputs[i]));
       inputs.push_back(experts_);
       outputs = Apply(remote->routed, inputs, node.layer);
     } else if (node.As<BroadcastOp>() != nullptr) {

@@ -20,7 +20,9 @@ class SortedChoices {
         tokens_(order_ + choices.count()),
         starts_(tokens_ + choices.count(), experts + 2) {
     const auto count = static_cast<int32_t>(choices.count());
-    const auto start = [&](int32_t i) -> int32_t& { return starts_[ids[i] >= 0 && ids[i] < experts ? ids[i] : experts]; };
+    const auto start = [&](int32_t i) -> int32_t& {
+      return starts_[ids[i] >= 0 && ids[i] < experts ? ids[i] : experts];
+    };
     std::ranges::fill(starts_, 0);
     for (int32_t i = 0; i < count; ++i) ++start(i);
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());

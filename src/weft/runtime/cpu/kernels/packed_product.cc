@@ -262,7 +262,12 @@ struct Product {
     const int64_t fit = kTaskBytes / (blocks * static_cast<int64_t>(sizeof(Block)));
     const int64_t task_rows = RoundUp(CeilDiv(count, CeilDiv(count, std::max(fit, kLeastTaskRows))), kMostRows);
     const int64_t task_panels = RoundUp(CeilDiv(panels, CeilDiv(tasks * count, rows)), width);
-    return {first, end, matrix, width, task_rows, task_panels,
+    return {first,
+            end,
+            matrix,
+            width,
+            task_rows,
+            task_panels,
             first_task + CeilDiv(count, task_rows) * CeilDiv(panels, task_panels)};
   }
 
@@ -327,7 +332,8 @@ struct Product {
     }
     l.pool.ForRanges(starts[matrices], RoundUp(RowsPerTask(4 * blocks * kBlockDepth), kMostRows),
                      [&](int64_t row, int64_t last, int) {
-                       for (; row < last; ++row) Fill(l, *std::ranges::upper_bound(first, end, row, {}, &Rows::end), row, inputs);
+                       for (; row < last; ++row)
+                         Fill(l, *std::ranges::upper_bound(first, end, row, {}, &Rows::end), row, inputs);
                      });
     l.pool.For(count, [&](int64_t task, int) {
       const Rows* own = std::ranges::upper_bound(first, end, task, {}, &Rows::end_task);
@@ -341,7 +347,8 @@ struct Product {
     const int32_t* outputs = choices.RowsOf(node.types[0]);
     Run(l, choices.starts(), choices.RowsOf(node.inputs[0].type()), outputs);
     const int64_t bytes = node.types[0].bytes() / rows;
-    for (int64_t row = choices.starts()[matrices]; row < rows; ++row) std::memset(l.out[0] + outputs[row] * bytes, 0, bytes);
+    for (int64_t row = choices.starts()[matrices]; row < rows; ++row)
+      std::memset(l.out[0] + outputs[row] * bytes, 0, bytes);
   }
 
   static Kernel Make(const Node& node, int threads) {
