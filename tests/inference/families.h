@@ -28,6 +28,7 @@ inline std::vector<Strings> EveryKindOfLayer() {
           {"decoder_block=envy", "num_experts=5", "num_experts_per_tok=2", "base_moe_mlp_dim=8",
            "interleave_moe_layer_step=2", "inhomogeneous_layer_cycle_interval=2"},
           kRecurrent,
+          kLatent + kEngram,
           {"decoder_block=gpt3", "base_num_kv_heads=4", "trainable_position_size=70"},
           {"decoder_block=speedrun", "base_num_decoder_layers=2", "bigram_embeddings=31", "value_embeddings=true"}};
 }

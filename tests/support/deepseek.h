@@ -24,6 +24,9 @@ inline const Strings kIndexer{"use_indexer=true", "q_lora_rank=8", "indexer_n_he
                               "indexer_topk=3"};
 inline const Strings kTaught{"indexer_sparse_training=true", "indexer_loss_scaling_factor=0.5"};
 
+inline const Strings kEngram{"mhc_expansion_rate=2", "sinkhorn_iterations=2", "engram_layers=[1]", "engram_num_heads=2",
+ "engram_head_dim=4", "engram_vocab_bases=[11,17]"};
+
 // Its layers see no summaries, chosen ones and all, and the last four are stacked.
 inline const Strings kCompressed = kFewExperts + kIndexer +
                                    Strings{"decoder_block=deepseek4",
