@@ -41,6 +41,8 @@ TEST_F(Presets, HaveThePublishedSizes) {
   EXPECT_EQ(CountParameters(ModelWeights(Named("llama3.2-3b"))), 3'212'749'824);
   EXPECT_EQ(CountParameters(ModelWeights(Named("mixtral-8x22b"))), 140'630'071'296);
   EXPECT_EQ(CountParameters(ModelWeights(Named("qwen3-235b-a22b"))), 235'093'634'560);
+  EXPECT_EQ(CountParameters(ModelWeights(Named("qwen3.5-9b"))), 8'953'803'264);
+  EXPECT_EQ(CountParameters(ModelWeights(Named("qwen3.5-397b-a17b"))), 396'346'350'336);
   EXPECT_EQ(CountParameters(ModelWeights(Named("gpt2"))), 124'439'808);
 }
 

@@ -10,7 +10,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, FineGrainedFP8Config
-from transformers_oracle import EXPERTS, FIXTURES, LENGTH, PLAIN, VOCABULARY, Fields, load
+from transformers_oracle import DELTA_EXPERTS, EXPERTS, FIXTURES, LENGTH, PLAIN, VOCABULARY, Fields, load
 
 FOLDER = FIXTURES.parent / "stored_forms"
 EAGER: Fields = {"attn_implementation": "eager", "experts_implementation": "eager"}
@@ -94,6 +94,14 @@ def record_fp8() -> None:
     record("fp8_ragged", model.eval())
 
 
+def record_qwen3_5() -> None:
+    torch.manual_seed(0)
+    rope = SPLIT["rope_parameters"] | {"mrope_section": [1, 1, 0], "partial_rotary_factor": 0.5}
+    sees = {"text_config": DELTA_EXPERTS | {"hidden_size": 12, "rope_parameters": rope}, "vision_config": VISION}
+    record_wrapped("qwen3_5", "Qwen3_5ForConditionalGeneration", sees | {"tie_word_embeddings": True})
+    record_wrapped("qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", sees)
+
+
 def main() -> None:
     torch.manual_seed(0)
     fused = text_model("mixtral")
@@ -106,6 +114,7 @@ def main() -> None:
     omni = {"thinker_config": hears, "enable_audio_output": False}
     record_wrapped("qwen3_omni_moe", "Qwen3OmniMoeForConditionalGeneration", omni)
     record_fp8()
+    record_qwen3_5()
 
 
 if __name__ == "__main__":

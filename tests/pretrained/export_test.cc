@@ -47,6 +47,9 @@ const std::string kLlama4 = kRouted +
                             "decoder_block=llama4|shared_experts=1|chunk_attn_window_size=5|nope_layer_interval=2|"
                             "inhomogeneous_layer_cycle_interval=2|";
 const std::string kExperts = "num_experts=5|num_experts_per_tok=2|base_moe_mlp_dim=7|";
+const std::string kDelta =
+    "inhomogeneous_layer_cycle_interval=2|gdn_num_key_heads=2|gdn_num_value_heads=4|gdn_key_head_dim=5|"
+    "gdn_value_head_dim=3|head_dim=8|partial_rotary_factor=0.5|";
 const std::string kGpt3 = "decoder_block=gpt3|base_num_kv_heads=4|mlp_activations=[gelu]|";
 std::string Joined(const Strings& keys) { return fmt::format("{}|", fmt::join(keys, "|")); }
 
@@ -61,6 +64,9 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"qwen3", "decoder_block=qwen3|use_qk_norm=true|rope_type=yarn|rope_factor=4|rope_max_timescale=100"},
         Case{"mixtral", kExperts + "decoder_block=mixtral|rope_type=llama3.1"},
         Case{"qwen3_moe", kExperts + "decoder_block=qwen3_moe|use_qk_norm=true|global_parameter_scale=2"},
+        Case{"qwen3_next", kExperts + kDelta + "decoder_block=qwen3_next|shared_experts=2"},
+        Case{"qwen3_5", kDelta + "decoder_block=qwen3_5|rope_type=yarn|rope_interleave=false|rope_factor=4"},
+        Case{"qwen3_5_moe", kExperts + kDelta + "decoder_block=qwen3_5|shared_experts=1|logits_via_embedding=true"},
         Case{"gemma", kGemma + "decoder_block=gemma"}, Case{"gemma_untied", "decoder_block=gemma"},
         Case{"gemma2", kGemma + kSliding + "decoder_block=gemma2|attn_logits_soft_cap=2|final_logits_soft_cap=3"},
         Case{"gemma3", kGemma + kSliding +

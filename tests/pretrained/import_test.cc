@@ -46,7 +46,7 @@ struct Changed {
 
 TEST(Import, FillsAnyPiecesOfTheWeights) {
   for (const char* family :
-       {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3",
+       {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3", "qwen3_next",
  "mixtral", "../stored_forms/qwen3_vl_moe", "../stored_forms/mixtral_fused", "../stored_forms/fp8_ragged"}) {
     const auto model = Pretrained::Open(Fixture("transformers") / family);
     const NamedArrays whole = WeightsOf(*model, model->config());
@@ -111,7 +111,7 @@ TEST(Import, TakesTheTextPartsOfLlama4AndGemma4) {
 
 // Recorded by tests/oracles/stored_forms_oracle.py.
 TEST(Import, TakesFusedExpertsFp8AndTheTextPartsOfQwen) {
-  for (const char* name : {"mixtral_fused", "fp8", "fp8_ragged", "qwen3_vl", "qwen3_vl_moe", "qwen3_omni_moe"}) {
+  for (const char* name : {"mixtral_fused", "fp8", "fp8_ragged", "qwen3_vl", "qwen3_vl_moe", "qwen3_omni_moe", "qwen3_5", "qwen3_5_moe"}) {
     const Path folder = Fixture("stored_forms") / name;
     const NamedArrays record = ReadSafetensors(folder / "record.safetensors");
     EXPECT_TRUE(Close(LogitsOf(folder, record.at("inputs")), record.at("logits"), 1e-4)) << name;
@@ -129,6 +129,10 @@ TEST(Import, TakesExpertsWithTheirInputsFirstAndPassesOverTheTalker) {
   Changed omni("../stored_forms/qwen3_omni_moe");
   omni.weights["talker.model.norm.weight"] = omni.weights["code2wav.code_embedding.weight"] = Array(kF32, {3});
   EXPECT_TRUE(omni.KeepsItsLogits());
+
+  Changed predicting("../stored_forms/qwen3_5");
+  predicting.weights["mtp.fc.weight"] = Array(kF32, {3});
+  EXPECT_TRUE(predicting.KeepsItsLogits());
 }
 
 // The error in opening a recorded model whose config.json is patched.
@@ -198,6 +202,10 @@ TEST(Import, RefusesByNameWhatWouldChangeTheResult) {
            {"qwen3", R"({"rope_parameters": {"mscale": 2}})", "mscale"},
            {"qwen3", R"({"rope_parameters": {"attention_factor": 1.5}})", "attention_factor"},
            {"qwen3", R"({"layer_types": ["full_attention", "sliding_attention"]})", "layer_types[1]"},
+           {"qwen3_next", R"({"mlp_only_layers": [0]})", "mlp_only_layers"},
+           {"qwen3_next", R"({"shared_expert_intermediate_size": 4})", "shared_expert_intermediate_size"},
+           {"qwen3_5_text", R"({"hidden_act": "relu"})", "hidden_act"},
+           {"qwen3_5_text", R"({"layer_types": ["linear_attention", "full_attention", "full_attention"]})", "layer_types"},
            {"gemma2", R"({"num_hidden_layers": 3})", "num_hidden_layers"},
            {"gemma3_text", R"({"use_bidirectional_attention": true})", "use_bidirectional_attention"},
            {"gemma3_text", R"({"rope_parameters": {"sliding_attention": {"rope_type": "linear"}}})", "sliding_att"},

@@ -41,6 +41,10 @@ class Mapper {
     table_gain_ = ours_.embedding_gain / theirs_.embedding_gain;
     last_norm_gain_ = ours.logits_via_embedding ? Snapped(LogitScale(ours) / LogitScale(theirs) / table_gain_) : 1;
     interleaved_ = RotaryOf(ours).interleaved != RotaryOf(theirs).interleaved;
+    Require(!interleaved_ || !ours_.attention.output_gate,
+            "transformers' {} rotates the halves of a head, and this model neighbours: it has rope_type=llama3.1, or "
+            "rope_interleave with yarn",
+            hub_.architecture);
   }
 
   WeightMap Map(std::optional<Form> form) {
