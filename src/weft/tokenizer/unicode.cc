@@ -50,26 +50,24 @@ void AppendMapped(std::string_view text, int options, std::string& out) {
   out.append(reinterpret_cast<const char*>(bytes), size);
 }
 
-void AppendNfc(std::string_view text, std::string& out) { AppendMapped(text, UTF8PROC_STABLE | UTF8PROC_COMPOSE, out); }
-
 bool IsWhiteSpace(utf8proc_int32_t character) {
   const utf8proc_category_t category = utf8proc_category(character);
   return (character >= '\t' && character <= '\r') || character == 0x85 ||
          (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
-void AppendNfc9(std::string_view text, std::string& out) {
+void AppendByUnicode9(std::string_view text, int options, std::string& out) {
   size_t done = 0;
   for (size_t at = 0, length = 0; at < text.size(); at += length) {
     utf8proc_int32_t character = 0;
     length = utf8proc_iterate(BytesOf(text) + at, std::ssize(text) - at, &character);
     const auto* range = std::ranges::lower_bound(kAfterUnicode9, character, {}, [](auto r) { return r.second; });
     if (range == std::end(kAfterUnicode9) || character < range->first) continue;
-    AppendNfc(text.substr(done, at - done), out);
+    AppendMapped(text.substr(done, at - done), options, out);
     out += text.substr(at, length);
     done = at + length;
   }
-  AppendNfc(text.substr(done), out);
+  AppendMapped(text.substr(done), options, out);
 }
 
 }  // namespace
@@ -91,14 +89,14 @@ std::string ToNfc(std::string_view text) {
     const auto begin = run == at ? run : run - 1;
     normal.append(at, begin);
     at = std::find_if(run, text.end(), IsAscii);
-    AppendNfc9({begin, at}, normal);
+    AppendByUnicode9({begin, at}, UTF8PROC_STABLE | UTF8PROC_COMPOSE, normal);
   }
   return normal;
 }
 
 std::string Plain(std::string_view text) {
   std::string bare;
-  AppendMapped(text, UTF8PROC_COMPAT | UTF8PROC_DECOMPOSE | UTF8PROC_STRIPMARK, bare);
+  AppendByUnicode9(text, UTF8PROC_COMPAT | UTF8PROC_DECOMPOSE | UTF8PROC_STRIPMARK, bare);
   std::string plain;
   size_t end = 0;  // Of the last character that is no white space.
   for (size_t at = 0; at < bare.size();) {
