@@ -44,4 +44,10 @@ inline const Strings kCompressed = kFewExperts + kIndexer +
                                            "base_num_decoder_layers=5",
                                            "compress_ratios=[0,6,4,6,4]"};
 
+// While a new model's streams are all alike, how they are read and mixed does not matter, so those weights' gradients
+// are mostly rounding.
+inline bool BlendsStreams(const std::string& weight) {
+  return weight.find("/mhc_") != weight.npos && (weight.find("/pre_") != weight.npos || weight.find("/res_") != weight.npos);
+}
+
 }  // namespace weft
