@@ -66,8 +66,8 @@ class Program : public testing::Test {
     std::istringstream lines(Read(file));
     for (std::string line; std::getline(lines, line);) {
       nlohmann::json& record = records.emplace_back(nlohmann::json::parse(line));
-      for (const char* key :
-           {"run_name", "perf/step_time_seconds", "perf/per_device_tflops_per_sec", "perf/per_device_tokens_per_sec"}) {
+      for (const char* key : {"run_name", "perf/step_time_seconds", "perf/rollout_seconds",
+                              "perf/per_device_tflops_per_sec", "perf/per_device_tokens_per_sec"}) {
         record.erase(key);
       }
     }

@@ -45,6 +45,7 @@ class ScriptedEngine final : public Engine {
   }
 
   void Cancel(int64_t request) override { running_.erase(request); }
+  void Reset() override { running_.clear(); }
 
   std::vector<EngineOutput> Step() override {
     Require(mode != Mode::kBroken, "the device is gone");

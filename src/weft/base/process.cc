@@ -1,6 +1,7 @@
 #include "weft/base/process.h"
 
 #include <fcntl.h>
+#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #ifdef __linux__
@@ -13,10 +14,18 @@
 #include "weft/base/error.h"
 
 namespace weft {
+namespace {
 
-Process::Process(std::vector<std::string> arguments, bool silent) {
+std::vector<char*> PointersTo(std::vector<std::string>& arguments) {
   std::vector<char*> pointers(arguments.size() + 1);
   for (size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].data();
+  return pointers;
+}
+
+}  // namespace
+
+Process::Process(std::vector<std::string> arguments, bool silent) {
+  const std::vector<char*> pointers = PointersTo(arguments);
   id_ = fork();
   Require(id_ >= 0, "cannot start {}: {}", arguments[0], std::strerror(errno));
   if (id_ > 0) return;
@@ -28,6 +37,21 @@ Process::Process(std::vector<std::string> arguments, bool silent) {
   }
   execv(pointers[0], pointers.data());
   _exit(127);
+}
+
+Process::Process(std::vector<std::string> arguments, int input, int output) : leads_group_(true) {
+  posix_spawn_file_actions_t streams;
+  posix_spawn_file_actions_init(&streams);
+  posix_spawn_file_actions_adddup2(&streams, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&streams, output, STDOUT_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  const int error =
+      posix_spawn(&id_, arguments[0].c_str(), &streams, &attributes, PointersTo(arguments).data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&streams);
+  Require(error == 0, "cannot start {}: {}", arguments[0], std::strerror(error));
 }
 
 Process::~Process() {
@@ -54,7 +78,7 @@ int Process::Wait() {
 }
 
 void Process::Signal(int signal) const {
-  if (!status_) kill(id_, signal);
+  if (!status_) kill(leads_group_ ? -id_ : id_, signal);
 }
 
 }  // namespace weft

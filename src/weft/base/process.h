@@ -13,6 +13,10 @@ class Process {
  public:
   // `arguments` begins with the program's path. A silent process has /dev/null for its input and output.
   explicit Process(std::vector<std::string> arguments, bool silent = false);
+
+  // With these open files for its input and output, and in a group of its own, which is killed with it. It starts
+  // without a copy of this process's memory, and so outlives a thread or a process that is killed.
+  Process(std::vector<std::string> arguments, int input, int output);
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
@@ -25,7 +29,8 @@ class Process {
  private:
   void Reap(int options);
 
-  pid_t id_;
+  pid_t id_ = 0;
+  bool leads_group_ = false;
   std::optional<int> status_;
 };
 

@@ -13,7 +13,7 @@
 namespace weft {
 namespace {
 
-// What follows from the data or the machine is chosen later, as are all of reinforcement learning's keys.
+// What follows from the data or the machine is chosen later.
 struct Recipe {
   std::string_view command, key;
   std::string_view rate, lora_rate;
@@ -25,7 +25,9 @@ constexpr std::string_view kEveryMethod =
 constexpr Recipe kRecipes[] = {
     {"sft", "use_sft", "2e-5", "2e-4", "adam_weight_decay=0|sft_train_on_completion_only=true"},
     {"dpo", "use_dpo", "1e-6", "2e-5", "adam_weight_decay=0"},
-    {"rl", "use_grpo"},
+    {"rl", "use_grpo", "3e-6", "3e-5",
+     "adam_weight_decay=0|adam_b2=0.99|gradient_clipping_threshold=0.1|batch_size=2|num_generations=8|"
+     "decode_sampling_temperature=0.9|decode_sampling_top_k=50|checkpoint_period=10"},
     {"distill", "use_distillation", "2e-4", "2e-4", "sft_train_on_completion_only=true"},
 };
 

@@ -174,9 +174,9 @@ void CheckPostTraining(const Config& c, Checker& check) {
                  "use_dpo needs pairs, and dataset_type=synthetic has none");
   check.RefuseIf(c.use_dpo && !c.target_length_schedule.empty(), "use_dpo|target_length_schedule",
                  "target_length_schedule would cut the pairs of use_dpo apart; remove it");
-  check.RefuseIf(c.eval_fraction > 0 && (!c.eval_files.empty() || c.use_grpo || c.dataset_type == "synthetic"),
-                 "eval_fraction|eval_files|use_grpo|dataset_type",
-                 "eval_fraction works with none of eval_files, use_grpo and dataset_type=synthetic; remove one");
+  check.RefuseIf(c.eval_fraction > 0 && (!c.eval_files.empty() || c.dataset_type == "synthetic"),
+                 "eval_fraction|eval_files|dataset_type",
+                 "eval_fraction works with neither eval_files nor dataset_type=synthetic; remove one");
 }
 
 void CheckCurriculum(const Config& c, Checker& check) {

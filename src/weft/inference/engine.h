@@ -46,6 +46,9 @@ class Engine {
   // Drops a request, which gets no more outputs. One that is over is left alone.
   virtual void Cancel(int64_t request) = 0;
 
+  // Drops all requests and all that is cached, as it must when the weights have changed under it.
+  virtual void Reset() = 0;
+
   // Runs the model once, over the next tokens of all running requests. Each has at most one output.
   virtual std::vector<EngineOutput> Step() = 0;
 

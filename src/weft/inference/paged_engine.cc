@@ -26,7 +26,8 @@ class PagedEngine final : public Engine {
               const SchedulerOptions& options, int64_t guesses, std::vector<ServedAdapter> adapters)
       : tokenizer_(std::move(tokenizer)),
         eos_(EosIds(model.config(), tokenizer_)),
-        max_length_(layout.longest),
+        layout_(layout),
+        options_(options),
         guesses_(guesses),
         adapters_(std::move(adapters)),
         model_(std::move(model), layout, options.most_running),
@@ -35,23 +36,25 @@ class PagedEngine final : public Engine {
   }
 
   const Tokenizer& tokenizer() const override { return tokenizer_; }
-  int64_t max_length() const override { return max_length_; }
+  int64_t max_length() const override { return layout_.longest; }
   std::vector<ServedAdapter> adapters() const override { return adapters_; }
   void Check(const EngineRequest& request) const override {
     Require<UsageError>(request.adapter >= 0 && request.adapter < std::max<int64_t>(std::ssize(adapters_), 1),
                         "there is no adapter {}", request.adapter);
-    CheckRequest(request, model_.config().vocab_size, max_length_);
+    CheckRequest(request, model_.config().vocab_size, layout_.longest);
   }
 
   int64_t Add(EngineRequest request) override {
     Check(request);
-    request.max_tokens = std::min(request.max_tokens, max_length_ + 1 - std::ssize(request.prompt));
+    request.max_tokens = std::min(request.max_tokens, layout_.longest + 1 - std::ssize(request.prompt));
     if (!request.ignore_eos) request.stop_ids.insert(request.stop_ids.end(), eos_.begin(), eos_.end());
     scheduler_.Add({requests_, std::move(request), tokenizer_});
     return requests_++;
   }
 
   void Cancel(int64_t request) override { scheduler_.Remove(request); }
+
+  void Reset() override { scheduler_ = Scheduler(layout_, options_); }
 
   std::vector<EngineOutput> Step() override {
     const std::vector<Sequence*> planned = scheduler_.Plan([&](Sequence& s) { return Guess(s); });
@@ -145,7 +148,9 @@ class PagedEngine final : public Engine {
         s.output.finish = Finish::kLength;
       } else {
         const int32_t id = Sample(s, position, logits);
-        Append(s, request.log_probs ? Score(logits, id, request.top_log_probs, Known(logits)) : ScoredToken{id});
+        const double temperature = request.tempered_log_probs ? request.sampling.temperature : 1;
+        Append(s, request.log_probs ? Score(logits, id, request.top_log_probs, Known(logits), temperature)
+                                    : ScoredToken{id});
       }
     } catch (const Error& error) {
       s.output.finish = Finish::kError;
@@ -178,7 +183,8 @@ class PagedEngine final : public Engine {
 
   Tokenizer tokenizer_;
   std::vector<int32_t> eos_;
-  int64_t max_length_;
+  PageLayout layout_;
+  SchedulerOptions options_;
   int64_t guesses_;
   std::vector<ServedAdapter> adapters_;
   PagedModel model_;

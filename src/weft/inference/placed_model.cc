@@ -33,15 +33,22 @@ struct PlacedModel::Traced {
   RankRange ranks;
 };
 
-PlacedModel::PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend, DType cache_dtype)
+PlacedModel::PlacedModel(Config config, std::shared_ptr<Backend> backend, DType cache_dtype)
     : config_(std::move(config)),
-      arrays_(std::move(weights)),
       backend_(std::move(backend)),
       strategy_(ServingStrategy(config_, *backend_)),
-      format_{cache_dtype, CodingOf(config_), config_.kv_quant_axis == "dkv"} {
-  Paging paging({}, format_, 1, 1);
-  const Variables variables = TraceWhole(paging, 1).variables;
-  for (const Weight& weight : variables.weights) {
+      format_{cache_dtype, CodingOf(config_), config_.kv_quant_axis == "dkv"} {}
+
+PlacedModel::PlacedModel(const Config& config, const std::map<std::string, Buffer>& weights,
+                         std::shared_ptr<Backend> backend)
+    : PlacedModel(config, std::move(backend), ParseDType(config.dtype)) {
+  for (const Weight& weight : WeightsInOrder()) buffers_.push_back(weights.at(weight.name));
+}
+
+PlacedModel::PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend, DType cache_dtype)
+    : PlacedModel(std::move(config), std::move(backend), cache_dtype) {
+  arrays_ = std::move(weights);
+  for (const Weight& weight : WeightsInOrder()) {
     const Array& whole = arrays_.at(weight.name);
     const Sharding sharding = ShardingOf(weight.parameter.type());
     const Type type = ShardType(strategy_.mesh, weight.parameter.type(), sharding);
@@ -53,6 +60,11 @@ PlacedModel::PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Bac
     }
     buffers_.push_back(backend_->Put(std::move(shards), Memory::kDevice));
   }
+}
+
+Weights PlacedModel::WeightsInOrder() const {
+  Paging paging({}, format_, 1, 1);
+  return TraceWhole(paging, 1).variables.weights;
 }
 
 Sharding PlacedModel::ShardingOf(const Type& type) const { return strategy_.Suggest(type); }

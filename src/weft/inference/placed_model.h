@@ -20,6 +20,9 @@ class PlacedModel {
  public:
   PlacedModel(Config config, NamedArrays weights, std::shared_ptr<Backend> backend, DType cache_dtype);
 
+  // Over weights that are on the devices already, laid out by the config's rules, and that may change between steps.
+  PlacedModel(const Config& config, const std::map<std::string, Buffer>& weights, std::shared_ptr<Backend> backend);
+
   const Config& config() const { return config_; }
   Backend& backend() const { return *backend_; }
   const std::vector<Buffer>& weights() const { return buffers_; }
@@ -31,6 +34,8 @@ class PlacedModel {
 
  private:
   struct Traced;
+  PlacedModel(Config config, std::shared_ptr<Backend> backend, DType cache_dtype);
+  Weights WeightsInOrder() const;
   Traced TraceWhole(Paging& paging, int64_t logit_rows) const;
   Sharding ShardingOf(const Type& type) const;
 

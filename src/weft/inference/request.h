@@ -27,9 +27,10 @@ struct EngineRequest {
   int64_t max_tokens = 0;  // Generation also ends where the context does. With 0 the prompt is only read.
   SamplingOptions sampling;
   std::vector<std::string> stop_strings;
-  std::vector<int32_t> stop_ids;  // Besides the model's own.
-  bool ignore_eos = false;        // Goes on past the model's own.
-  bool log_probs = false;         // Of the new tokens.
+  std::vector<int32_t> stop_ids;    // Besides the model's own.
+  bool ignore_eos = false;          // Goes on past the model's own.
+  bool log_probs = false;           // Of the new tokens.
+  bool tempered_log_probs = false;  // Those are then taken after the temperature, as training on them needs.
   bool prompt_log_probs = false;
   int64_t top_log_probs = 0;      // With either: so many of the likeliest tokens at each place, too.
   Place place = Place::kMidText;  // kStart for a text of its own, such as a chat's answer.

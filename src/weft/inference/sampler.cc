@@ -132,10 +132,11 @@ int32_t Sampler::Sample(std::span<const float> logits, const SamplingOptions& op
   return winner;
 }
 
-ScoredToken Score(std::span<const float> logits, int32_t id, int64_t top, int64_t known) {
+ScoredToken Score(std::span<const float> logits, int32_t id, int64_t top, int64_t known, double temperature) {
   const float largest = logits[Likeliest(logits)];
-  const double log_sum = largest + std::log(cpu::SumExponentials(logits, largest, 1, nullptr));
-  const auto log_prob = [&](int32_t of) { return static_cast<float>(logits[of] - log_sum); };
+  const double log_sum = largest / temperature +
+                         std::log(cpu::SumExponentials(logits, largest, static_cast<float>(1 / temperature), nullptr));
+  const auto log_prob = [&](int32_t of) { return static_cast<float>(logits[of] / temperature - log_sum); };
   ScoredToken token{id, log_prob(id)};
   if (top == 0) return token;
   for (const int32_t other : TopIds(logits.first(known), top)) token.top.push_back({other, log_prob(other)});

@@ -24,6 +24,6 @@ class Sampler {
 };
 
 // The log-probability of `id` among all logits, and the `top` likeliest of the first `known`.
-ScoredToken Score(std::span<const float> logits, int32_t id, int64_t top, int64_t known);
+ScoredToken Score(std::span<const float> logits, int32_t id, int64_t top, int64_t known, double temperature = 1);
 
 }  // namespace weft

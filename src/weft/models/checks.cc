@@ -164,15 +164,18 @@ void CheckModel(const Config& config) {
   faults.Throw();
 }
 
+int64_t LongestContext(const Config& c) {
+  const int64_t rotary = InTransformersForm(c) || c.rope_type == "yarn" ? c.max_position_embeddings : INT32_MAX;
+  return c.trainable_position_size > 0 ? std::min(c.trainable_position_size, rotary) : rotary;
+}
+
 void CheckContext(const Config& c, int64_t length) {
-  const auto within = [&](std::string_view key, int64_t limit) {
-    Require<UsageError>(length <= limit,
-                        "{} tokens do not fit in the model's context of {} ({}). Lower max_target_length or, in "
-                        "decoding, max_new_tokens",
-                        length, limit, key);
-  };
-  if (c.trainable_position_size > 0) within("trainable_position_size", c.trainable_position_size);
-  if (InTransformersForm(c) || c.rope_type == "yarn") within("max_position_embeddings", c.max_position_embeddings);
+  const int64_t limit = LongestContext(c);
+  Require<UsageError>(length <= limit,
+                      "{} tokens do not fit in the model's context of {} ({}). Lower max_target_length or, in "
+                      "decoding, max_new_tokens",
+                      length, limit,
+                      limit == c.trainable_position_size ? "trainable_position_size" : "max_position_embeddings");
 }
 
 }  // namespace weft

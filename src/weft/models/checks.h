@@ -8,6 +8,9 @@ namespace weft {
 // family may come from loaded weights, so LoadConfig cannot tell.
 void CheckModel(const Config& config);
 
+// The most tokens that the model has positions for.
+int64_t LongestContext(const Config& config);
+
 // Throws if the model has no position for some of `length` tokens.
 void CheckContext(const Config& config, int64_t length);
 

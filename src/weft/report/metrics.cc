@@ -14,6 +14,10 @@ using Json = nlohmann::json;
 
 constexpr int64_t kMostBytes = int64_t{1} << 34;
 
+bool IsOfEvaluation(const Json& record) {
+  return record.contains("eval/avg_loss") || record.contains("eval/reward") || record.contains("evaluation");
+}
+
 // Returns the step after the last that it dropped, or else `first_step`.
 int64_t DropRecords(const Path& path, const std::string& run_name, int64_t first_step, bool evaluates_first) {
   std::istringstream file(ReadFile(path, kMostBytes));
@@ -24,7 +28,7 @@ int64_t DropRecords(const Path& path, const std::string& run_name, int64_t first
     Json record = Json::parse(line, nullptr, false);
     const bool cut_short = file.eof() && record.is_discarded() && line.starts_with('{');
     const bool again = record.is_object() && record["run_name"] == run_name && record["step"].is_number() &&
-                       record["step"] >= first_step - (evaluates_first && record.contains("eval/avg_loss") ? 1 : 0);
+                       record["step"] >= first_step - (evaluates_first && IsOfEvaluation(record) ? 1 : 0);
     changed = changed || cut_short || again || file.eof();
     if (again) reached = std::max(reached, record["step"].get<int64_t>() + 1);
     if (!cut_short && !again) kept += line + '\n';
@@ -58,8 +62,11 @@ MetricsWriter::MetricsWriter(const std::vector<Path>& paths, std::string run_nam
   }
 }
 
-void MetricsWriter::Write(int64_t step, const Metrics& metrics) {
-  Json record = metrics;  // JSON has no NaN or infinity: they become null.
+// JSON has no NaN or infinity: they become null.
+void MetricsWriter::Write(int64_t step, const Metrics& metrics) { WriteObject(step, Json(metrics).dump()); }
+
+void MetricsWriter::WriteObject(int64_t step, std::string_view object) {
+  Json record = Json::parse(object);
   record["step"] = static_cast<double>(step);
   record["run_name"] = run_name_;
   record["format_version"] = kVersion;

@@ -33,6 +33,7 @@ class MetricsWriter {
   MetricsWriter(const std::vector<Path>& paths, std::string run_name, int64_t first_step, bool evaluates_first = false);
 
   void Write(int64_t step, const Metrics& metrics);
+  void WriteObject(int64_t step, std::string_view object);  // The same for the text of any JSON object.
   // The records so far then outlast a crash. In a store, later ones may be lost even without one.
   // Another thread may call it, and Write does not wait for it.
   void Sync();

@@ -14,9 +14,11 @@
 #include "weft/data/inspect.h"
 #include "weft/data/read_ahead.h"
 #include "weft/data/synthetic.h"
+#include "weft/train/choices.h"
 #include "weft/train/dataset.h"
 #include "weft/train/fit.h"
 #include "weft/train/global_batch.h"
+#include "weft/train/rl_inputs.h"
 
 namespace weft {
 namespace {
@@ -29,28 +31,6 @@ std::map<std::string, std::string> SettingsFiles(const Config& config) {
 
 constexpr int64_t kTokensPerBatch = 4096;    // Enough for the CPU's products to reach their full rate.
 constexpr int64_t kTokensOfExamples = 2048;  // There are few of those, and they should make many steps.
-
-// Gives unset keys their values, and reports them.
-class Choices {
- public:
-  explicit Choices(Config& config) : config_(config) {}
-
-  void Offer(std::string_view key, int64_t value) {
-    if (config_.IsSet(key)) return;
-    config_.Choose(key, std::to_string(value));
-    keys_.emplace_back(key);
-  }
-
-  void Report() const {
-    std::vector<std::string> settings;
-    for (const std::string& key : keys_) settings.push_back(key + "=" + config_.Values().at(key));
-    if (!settings.empty()) Log("Chosen for this data, model and machine: {}", fmt::join(settings, " "));
-  }
-
- private:
-  Config& config_;
-  std::vector<std::string> keys_;
-};
 
 std::optional<Tokenizer> GivenTokenizer(const Config& config, const Pretrained* start) {
   if (config.tokenizer_path.empty()) return start != nullptr ? start->LoadTokenizer() : std::nullopt;
@@ -175,6 +155,7 @@ Inputs PreviewInputs(Config& config, const Pretrained* start, Backend& backend) 
 }
 
 Inputs OpenInputs(Config& config, const RunFolder& folder, const Pretrained* start, Backend& backend) {
+  if (config.use_grpo) return OpenRlInputs(config, folder, start, backend, SettingsFiles(config));
   if (config.dataset_type != "synthetic") return OpenFiles(config, &folder, start, backend);
   const auto batches = [&] {
     return std::make_unique<SyntheticBatches>(config.vocab_size, config.packing ? config.max_segments_per_seq : 1);

@@ -7,6 +7,7 @@
 
 namespace weft {
 
+class Rollouts;
 class RowBatches;
 
 // What a run reads.
@@ -16,6 +17,7 @@ struct Inputs {
   std::optional<Tokenizer> tokenizer;  // Only the first process has it.
   std::map<std::string, std::string> fingerprints;
   std::shared_ptr<const RowBatches> rows;  // What `train` reads from. Null for synthetic data.
+  Rollouts* rollouts = nullptr;            // `train` itself, with use_grpo. It evaluates too.
 };
 
 // Fails unless the config names something to train on.

@@ -53,6 +53,15 @@ void LogPlan(const Config& config, const TrainStep& step, const Backend& backend
 }
 
 void LogStep(int64_t step, const Metrics& m) {
+  if (m.contains("rl/reward")) {
+    return Log(
+        "completed step: {}, seconds: {:.3f}, reward: {:.3f}, length: {:.1f}, finished: {:.0f}%, loss: {:.4f}, {}"
+        "clipped: {:.1f}%, log_prob_gap: {:.1e}",
+        step, m.at("perf/step_time_seconds"), m.at("rl/reward"), m.at("rl/completion_length"),
+        100 * m.at("rl/finished"), m.at("learning/loss"),
+        m.contains("rl/kl") ? fmt::format("kl: {:.4f}, ", m.at("rl/kl")) : "", 100 * m.at("rl/clipped"),
+        m.at("rl/log_prob_gap"));
+  }
   std::string side_losses;
   for (const std::string name : {"moe_lb_loss", "mtp_loss", "indexer_loss"}) {
     if (m.contains("learning/" + name)) side_losses += fmt::format(", {}: {:.6f}", name, m.at("learning/" + name));
@@ -65,6 +74,14 @@ void LogStep(int64_t step, const Metrics& m) {
 }
 
 void LogEvaluation(int64_t step, const Metrics& m) {
+  if (m.contains("eval/reward")) {
+    std::string shares;
+    for (const std::string name : {"accuracy", "partial_accuracy", "format_accuracy", "finished"}) {
+      if (m.contains("eval/" + name)) shares += fmt::format(", {}={:.1f}%", name, 100 * m.at("eval/" + name));
+    }
+    return Log("Evaluated {:.0f} held-out prompts {}: reward={:.3f}{}", m.at("eval/prompts"),
+               step < 0 ? "before training" : fmt::format("after step {}", step), m.at("eval/reward"), shares);
+  }
   const std::string z_loss =
       m.contains("eval/avg_z_loss") ? fmt::format(", avg_z_loss={:.3f}", m.at("eval/avg_z_loss")) : "";
   Log("Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={:.0f}{}{}", step,

@@ -12,6 +12,7 @@
 #include "weft/train/global_batch.h"
 #include "weft/train/interrupt.h"
 #include "weft/train/log_lines.h"
+#include "weft/train/rl_inputs.h"
 #include "weft/train/saver.h"
 #include "weft/train/watchdog.h"
 
@@ -25,6 +26,11 @@ std::vector<Path> MetricsFiles(const Config& config) {
   return files;
 }
 
+// Rollouts are also evaluated before the first step.
+bool OwesEvaluation(const RunFolder& folder, const Inputs& inputs) {
+  return folder.manifest().owes_evaluation || (inputs.rollouts != nullptr && folder.first_step() == 0);
+}
+
 class Loop {
  public:
   Loop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend, Stopwatch start)
@@ -32,7 +38,7 @@ class Loop {
         folder_(folder),
         inputs_(std::move(inputs)),
         step_(step),
-        metrics_(MetricsFiles(config), config.run_name, folder.first_step(), folder.manifest().owes_evaluation),
+        metrics_(MetricsFiles(config), config.run_name, folder.first_step(), OwesEvaluation(folder, inputs_)),
         goodput_(cluster::IsFirst() ? folder.path() / "goodput.jsonl" : "", start),
         watchdog_(config.stack_trace_interval_seconds, config.abort_on_hang),
         saver_(config, folder, step, backend, [this](const Path& checkpoint) { WriteExtras(checkpoint); }),
@@ -41,6 +47,7 @@ class Loop {
                 static_cast<double>(config.device_count)),
         next_(folder.first_step()),
         saved_(folder.durable_step()) {
+    if (inputs_.rollouts != nullptr) StartRollouts(backend);
     if (cluster::IsFirst()) SyncFolder(folder.path());  // The metrics' file may be new.
     if (inputs_.eval) {
       evaluator_.emplace(config, backend);
@@ -51,7 +58,7 @@ class Loop {
     if (!folder.manifest().data_position.empty() && !config.reuse_example_batch)
       inputs_.train->Seek(folder.manifest().data_position);
     position_ = inputs_.train->Position();
-    ReadBatch(next_);
+    if (inputs_.rollouts == nullptr) ReadBatch(next_);
   }
 
   int Run() {
@@ -62,26 +69,30 @@ class Loop {
     DeferInterrupts();
     if (first < total) Log("Training steps {} to {} in {}", first, total - 1, folder_.path().string());
     if (owes_evaluation_) Evaluate();
-    while (next_ < total && !reached_target_ && has_batch_ && !Interrupted()) {
+    while (next_ < total && !reached_target_ && fault_.empty() && !Interrupted() && HasBatch()) {
       Step();
-      bar.Show(next_, fmt::format("loss {:.3f}", loss_));
-      const int64_t done = next_ - 1;
-      const int64_t since = done - config_.eval_start_step;
-      if (evaluator_ && since >= 0 && (since % config_.eval_interval == 0 || next_ == total)) Evaluate();
-      if (const std::optional<Tier> tier = saver_.Due(done)) Save(*tier, config_.async_checkpointing && next_ < total);
+      bar.Show(next_, inputs_.rollouts != nullptr
+                          ? fmt::format("reward {:.3f}", inputs_.rollouts->metrics().at("rl/reward"))
+                          : fmt::format("loss {:.3f}", loss_));
+      if (EvaluationIsDue()) Evaluate();
+      if (const std::optional<Tier> tier = saver_.Due(next_ - 1))
+        Save(*tier, config_.async_checkpointing && next_ < total);
     }
     Begin(Phase::kCheckpoints, "finishing the last save before", next_);
     saver_.Finish();
 
     const bool early = next_ < total || owes_evaluation_;
-    if (early && signal_ == 0) {
+    if (early && signal_ == 0 && fault_.empty()) {
       Log("Training stopped: {} after {} steps", reached_target_ ? "it reached target_eval_loss" : "the data ran out",
           next_);
     }
     if (early || config_.save_checkpoint_on_completion) Save(Tier::kDurable, /*in_background=*/false);
     if (saved_ == next_ - 1) folder_.ClearLocal();
-    metrics_.Sync();
+    SyncRecords();
     Log("{}", goodput_.Finish());
+    if (!fault_.empty()) {
+      Fail("{}. {}", fault_, saved_ < 0 ? "Nothing was saved" : "Once that is mended, the same command resumes");
+    }
     if (config_.profiler == "ops" && next_ > first) LogProfile(step_.executable().Profile(), next_ - first);
     if (early && signal_ != 0) {
       Log("Interrupted after {} steps. {}", next_,
@@ -110,23 +121,64 @@ class Loop {
     has_batch_ = ReadRows(*inputs_.train, RowsAt(config_, folder_.StepRows(config_), step), step_.batch());
   }
 
+  void StartRollouts(Backend& backend) {
+    std::vector<Path> files;
+    if (cluster::IsFirst()) files.push_back(folder_.path() / "completions.jsonl");
+    completions_.emplace(files, config_.run_name, next_, OwesEvaluation(folder_, inputs_));
+    owes_evaluation_ = OwesEvaluation(folder_, inputs_) && inputs_.rollouts->evaluates();
+    const auto stop = [this] {
+      watchdog_.Begin("sampling or rewarding completions for", next_);
+      return PendingInterrupt() != 0;
+    };
+    const auto keep = [this](std::string_view record, bool evaluation) {
+      completions_->WriteObject(evaluation ? next_ - 1 : next_, record);
+    };
+    inputs_.rollouts->Start(GeneratorOver(config_, *inputs_.rollouts, step_, backend), {stop, keep});
+  }
+
+  // Whether rollouts got through `action`. A fault, such as a user's program's, ends the run only once it is saved.
+  bool RollOut(const std::function<bool()>& action) {
+    try {
+      if (action()) return true;
+    } catch (const Error& error) {
+      fault_ = error.what();
+    }
+    Interrupted();
+    return false;
+  }
+
+  // Rollouts need the weights that the last step left, and so cannot be read ahead.
+  bool HasBatch() {
+    if (inputs_.rollouts == nullptr) return has_batch_;
+    Begin(PhaseOfStep(), "sampling for", next_);
+    return RollOut([&] { return inputs_.train->Next(step_.batch()); });
+  }
+
+  Phase PhaseOfStep() const { return next_ < metrics_.reached() ? Phase::kRepeatedSteps : Phase::kTraining; }
+
   // The next batch is read while the devices work.
   void Step() {
     const Stopwatch clock;
-    const Phase phase = next_ < metrics_.reached() ? Phase::kRepeatedSteps : Phase::kTraining;
+    const Phase phase = PhaseOfStep();
     Begin(phase, "computing", next_);
     step_.Run(next_);
     position_ = inputs_.train->Position();
-    if (!config_.reuse_example_batch) ReadBatch(next_ + 1);
+    if (!config_.reuse_example_batch && inputs_.rollouts == nullptr) ReadBatch(next_ + 1);
     Begin(phase, "computing", next_);
     Metrics metrics = step_.metrics();
-    const double seconds = clock.seconds();
-
+    double seconds = clock.seconds();
+    double filled = 1;
+    if (inputs_.rollouts != nullptr) {
+      metrics.insert(inputs_.rollouts->metrics().begin(), inputs_.rollouts->metrics().end());
+      for (const char* of_text : {"learning/lm_loss", "learning/perplexity"}) metrics.erase(of_text);
+      seconds += metrics.at("perf/rollout_seconds");
+      filled = metrics.at("rl/packed_tokens") / (tokens_ * static_cast<double>(config_.device_count));
+    }
     metrics.insert({{"perf/step_time_seconds", seconds},
-                    {"perf/per_device_tflops", tflops_},
-                    {"perf/per_device_tflops_per_sec", tflops_ / seconds},
-                    {"perf/per_device_tokens", tokens_},
-                    {"perf/per_device_tokens_per_sec", tokens_ / seconds}});
+                    {"perf/per_device_tflops", filled * tflops_},
+                    {"perf/per_device_tflops_per_sec", filled * tflops_ / seconds},
+                    {"perf/per_device_tokens", filled * tokens_},
+                    {"perf/per_device_tokens_per_sec", filled * tokens_ / seconds}});
     Begin(phase, "writing the metrics of", next_);
     LogStep(next_, metrics);
     metrics_.Write(next_, metrics);
@@ -151,7 +203,23 @@ class Loop {
          saved_ < 0 ? "No checkpoint was saved" : fmt::format("The checkpoint of step {} is untouched", saved_));
   }
 
-  void Evaluate() {
+  bool EvaluationIsDue() const {
+    const bool last = next_ == config_.TotalSteps();
+    const int64_t since = next_ - 1 - config_.eval_start_step;
+    if (inputs_.rollouts == nullptr) return evaluator_ && since >= 0 && (since % config_.eval_interval == 0 || last);
+    return inputs_.rollouts->evaluates() &&
+           (last || (since >= 0 && config_.eval_interval > 0 && next_ % config_.eval_interval == 0));
+  }
+
+  std::optional<Metrics> MeasureRewards() {
+    Begin(Phase::kEvaluation, "evaluating after", next_ - 1);
+    ShowStatus("Evaluating");
+    std::optional<Metrics> metrics;
+    RollOut([&] { return (metrics = inputs_.rollouts->Evaluate()).has_value(); });
+    return metrics;
+  }
+
+  std::optional<Metrics> MeasureLoss() {
     inputs_.eval->Seek(eval_start_);
     bool whole = true;
     const Metrics metrics = evaluator_->Run(step_.weight_and_reference_buffers(), *inputs_.eval, [&](int64_t batches) {
@@ -160,12 +228,17 @@ class Loop {
       whole = !Interrupted();
       return whole && (config_.eval_steps <= 0 || batches < config_.eval_steps);
     });
-    owes_evaluation_ = !whole;
-    if (!whole) return;
-    LogEvaluation(next_ - 1, metrics);
-    metrics_.Write(next_ - 1, metrics);
+    return whole ? std::optional(metrics) : std::nullopt;
+  }
+
+  void Evaluate() {
+    const std::optional<Metrics> metrics = inputs_.rollouts != nullptr ? MeasureRewards() : MeasureLoss();
+    owes_evaluation_ = !metrics;
+    if (!metrics) return;
+    LogEvaluation(next_ - 1, *metrics);
+    metrics_.Write(next_ - 1, *metrics);
     reached_target_ =
-        config_.target_eval_loss > 0 && cluster::Any(metrics.at("eval/avg_loss") <= config_.target_eval_loss);
+        config_.target_eval_loss > 0 && cluster::Any(metrics->at("eval/avg_loss") <= config_.target_eval_loss);
   }
 
   void Save(Tier tier, bool in_background) {
@@ -186,7 +259,12 @@ class Loop {
   // On the saver's thread. No checkpoint is published before the metrics of its steps are safe.
   void WriteExtras(const Path& checkpoint) {
     if (inputs_.tokenizer) inputs_.tokenizer->Save(checkpoint);
+    SyncRecords();
+  }
+
+  void SyncRecords() {
     metrics_.Sync();
+    if (completions_) completions_->Sync();
   }
 
   const Config& config_;
@@ -196,6 +274,7 @@ class Loop {
   std::optional<Evaluator> evaluator_;
   std::string eval_start_;
   MetricsWriter metrics_;
+  std::optional<MetricsWriter> completions_;
   Goodput goodput_;
   Watchdog watchdog_;
   Saver saver_;             // After all that its thread uses.
@@ -203,6 +282,7 @@ class Loop {
   int64_t next_;            // The step to take.
   int64_t saved_;           // The step of the newest durable checkpoint, which may still be under way.
   std::string position_;    // In the data, after the last batch that was trained on.
+  std::string fault_;       // Of rollouts.
   bool has_batch_ = false;
   int signal_ = 0;
   double loss_ = 0;

@@ -74,7 +74,11 @@ class Tracer {
     const int64_t parts = config_.gradient_accumulation_steps;
     Tensors stacks;
     for (const Tensor& column : batch) stacks.push_back(Deal(column, 0, parts));
+    const Tensor filled =
+        Reshape(MaxOver(Select(Sum(Sum(stacks[kScored], 2), 1), Iota({parts, 1, 1}, 0) + 1, 0), 0), {});
     ScanBuilder scan(parts);
+    Tensors carries;
+    if (method_.ends_early) carries.push_back(scan.EndAfter(filled));
     Tensors part;
     for (const Tensor& stack : stacks) part.push_back(scan.Slice(stack));
     Tensors sums;
@@ -88,7 +92,9 @@ class Tracer {
       const Tensor so_far = scan.Carry(Full(term.type().As(kF32), largest ? std::numeric_limits<float>::lowest() : 0));
       sums.push_back(largest ? Max(so_far, term) : so_far + Cast(term, kF32));
     }
-    return scan.Finish(sums);
+    carries.insert(carries.end(), sums.begin(), sums.end());
+    const Tensors last = scan.Finish(carries);
+    return {last.end() - std::ssize(sums), last.end()};
   }
 
   // Takes the loss, the metrics and the statistics from `next` on.

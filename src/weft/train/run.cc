@@ -8,6 +8,7 @@
 #include "weft/train/fit.h"
 #include "weft/train/log_lines.h"
 #include "weft/train/loop.h"
+#include "weft/train/rl_inputs.h"
 #include "weft/train/same_config.h"
 #include "weft/train/saver.h"
 #include "weft/train/stored_logits.h"
@@ -39,6 +40,7 @@ std::vector<int32_t> EngramClasses(const Config& config, const Inputs& inputs) {
 
 int Train(Config config) {
   const Stopwatch clock;
+  ImplyRlData(config);
   RequireData(config);
   RequireFirstsConfig(config);
   RunFolder folder(config);

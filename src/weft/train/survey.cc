@@ -16,7 +16,8 @@ Survey SurveyTraining(const Config& config, Backend& backend) {
   const bool accelerator = backend.compiles_slowly();
   Backend& judge = accelerator ? *planner : backend;
   const TrainStep step(config, judge);
-  const int64_t evaluation = config.eval_interval > 0 ? Evaluator(config, judge).executable().working_bytes() : 0;
+  const int64_t evaluation =
+      config.eval_interval > 0 && !config.use_grpo ? Evaluator(config, judge).executable().working_bytes() : 0;
   int64_t working = std::max(step.working_bytes(), evaluation);
   for (const Tensor& input : step.function().parameters) {
     if (input.dtype() == kI32 && input.node().layer.empty()) working += input.type().bytes();  // The batch.

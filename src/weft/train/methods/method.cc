@@ -7,6 +7,7 @@ namespace weft {
 Method MethodOf(const Config& config) {
   if (config.use_dpo) return PreferenceMethod();
   if (config.use_distillation) return DistillationMethod(config);
+  if (config.use_grpo) return GrpoMethod();
   return LanguageMethod();
 }
 

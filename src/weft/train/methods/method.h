@@ -51,10 +51,14 @@ struct Method {
 
   // The loss is a mean over sequences and not over tokens, which tells an evaluation how to weigh its batches.
   bool by_sequence = false;
+
+  // A batch often leaves its last parts of gradient accumulation empty, and the step is to skip those.
+  bool ends_early = false;
 };
 
 Method LanguageMethod();
 Method PreferenceMethod();
+Method GrpoMethod();
 
 // The one that the config selects.
 Method MethodOf(const Config& config);

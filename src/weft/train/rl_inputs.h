@@ -1,0 +1,19 @@
+#pragma once
+
+#include "weft/rl/rollouts.h"
+#include "weft/train/inputs.h"
+
+// What a run with use_grpo reads: its own model's completions.
+namespace weft {
+
+// Takes MaxText's dataset_name for a data set on the hub, if no other key names data.
+void ImplyRlData(Config& config);
+
+// As OpenInputs. It chooses the unset lengths, rows and steps.
+Inputs OpenRlInputs(Config& config, const RunFolder& folder, const Pretrained* start, Backend& backend,
+                    std::map<std::string, std::string> fingerprints);
+
+// An engine that reads the step's own weights, where they lie. The step and the back end must outlive it.
+Generator GeneratorOver(const Config& config, const Rollouts& rollouts, const TrainStep& step, Backend& backend);
+
+}  // namespace weft
