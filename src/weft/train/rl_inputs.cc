@@ -133,12 +133,17 @@ void ImplyRlData(Config& config) {
   if (config.IsSet("eval_split") && !config.IsSet("hf_eval_split")) config.hf_eval_split = config.eval_split;
 }
 
+void ChooseRlDtype(Config& config, const RunFolder& folder, const Backend& backend) {
+  if (folder.resumed() != nullptr) return Adopt(config, folder.resumed()->config(), {"dtype"});
+  if (!config.IsSet("dtype") && !backend.compiles_slowly()) config.dtype = Name(kF32);
+}
+
 Inputs OpenRlInputs(Config& config, const RunFolder& folder, const Pretrained* start, Backend& backend,
                     std::map<std::string, std::string> fingerprints) {
   RefuseWhatCannotWork(config, start);
   const Tokenizer tokenizer = *WithGivenChatTemplate(TokenizerFor(config, *start), config);
   Choices choices(config);
-  if (!config.IsSet("num_test_batches") || !config.IsSet("batch_size")) choices.Offer("eval_batch_size", 16);
+  choices.Offer("eval_batch_size", 16);
   Problems problems = ReadProblems(config, tokenizer, ShareOutLength(config, choices));
   fingerprints.merge(Fingerprints(config, problems.train));
   Inputs inputs{.fingerprints = std::move(fingerprints)};

@@ -62,6 +62,7 @@ int Train(Config config) {
   if (config.use_distillation) teacher.emplace(config).RequireSameWords(config, start);
 
   const auto backend = OpenBackend(config);
+  if (config.use_grpo) ChooseRlDtype(config, folder, *backend);
   if (folder.resumed() != nullptr) folder.Continue(config);
   Inputs inputs = OpenInputs(config, folder, start == nullptr && teacher ? &teacher->model() : start, *backend);
   if (teacher) inputs.fingerprints["the teacher"] = teacher->Fingerprint();
