@@ -136,7 +136,8 @@ class Transform {
     if (einsum.out.find(einsum.right[0]) != std::string::npos) std::swap(first, second);
     std::string thin = einsum.left + "#";
     std::erase_if(thin, [&](char letter) { return (einsum.out + second.second).find(letter) == std::string::npos; });
-    const Tensor hidden = Emit<EinsumOp>({x, first.first}, einsum.left, first.second, thin, Axes());
+    const Tensor hidden =
+        Emit<EinsumOp>({x, first.first}, einsum.left, first.second, thin, Axes()).Named("adapter_hidden");
     return Emit<EinsumOp>({Weighed(adapter, hidden), second.first}, thin, second.second, einsum.out, einsum.axes);
   }
 

@@ -46,6 +46,7 @@ Remat RematOf(const Config& config) {
   Remat remat;
   for (const std::string_view name : Words(kept.at(policy))) remat.keep.emplace(name);
   if (policy.ends_with("_offloaded")) remat.offload = remat.keep;
+  remat.keep.emplace("adapter_hidden");  // LoRA's x A is small, and takes a pass over x.
   return remat;
 }
 

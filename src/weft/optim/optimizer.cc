@@ -74,7 +74,7 @@ Update Optimize(const OptimizerOptions& options, const Tensors& weights, const T
       update.weights[i] = Select(usual, update.weights[i], weights[i]);
       own = {};
     }
-    if (!IsFloat(weights[i].dtype()) || !options.recipes[i].is_parameter) continue;  // Codes and buffers.
+    if (!options.recipes[i].is_parameter) continue;
     squares = squares + (own ? own : SumSquares(update.weights[i]));
   }
   update.weight_norm = Sqrt(squares);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "weft/base/log.h"
+#include "weft/base/text.h"
 #include "weft/checkpoint/safetensors.h"
 #include "weft/hub/source.h"
 #include "weft/models/parts.h"
@@ -60,7 +61,7 @@ std::map<std::string, Linear> LinearsOf(const Config& config) {
 }
 
 PeftConfig ConfigOf(const Source& source) {
-  const std::string text = ReadFile(source.Get(kConfigFile), kMostConfigBytes);
+  const std::string text = ReadText(source.Get(kConfigFile), kMostConfigBytes);
   try {
     return ReadPeftConfig(text);
   } catch (const Error& error) {
@@ -190,6 +191,9 @@ void ExportPeft(Config config, const Pretrained& model, const Path& folder) {
   Adapter adapter = AdapterOf(model);
   Require<UsageError>(adapter.rank > 0, "{} has no adapter: it was not trained with lora_rank. Leave out --format",
                       model.Describe());
+  Require<UsageError>(
+      config.decoder_block != "deepseek4",
+      "PEFT does not know DeepSeek V4's modules by the names in its files. Leave out --format, to merge");
   const std::string& base = config.lora_base_model;
   const auto alpha = [&](int64_t rank) { return adapter.scale * static_cast<double>(rank); };
   PeftConfig peft{.base = base.substr(Source::IsHub(base) ? base.find("//") + 2 : 0),

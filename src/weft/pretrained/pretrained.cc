@@ -88,7 +88,10 @@ void AdoptAdapters(Config& config, const Config& from) {
 }
 
 void AdoptModel(Config& config, const Config& from) {
-  if (config.lora_rank > 0 || from.lora_rank > 0) AdoptAdapters(config, from);
+  if (config.lora_rank > 0 || from.lora_rank > 0) {
+    AdoptAdapters(config, from);
+    Adopt(config, from, {"weight_dtype"});  // Frozen weights gain nothing from more bits.
+  }
   Adopt(config, from, KeysOfGroup("Model"));
   Adopt(config, from, {"weight_sparsity_n", "weight_sparsity_m"});  // The weights that were pruned are stored too.
   for (const std::string_view name : KeysOfGroup("Model")) {
@@ -126,7 +129,8 @@ Tokenizer TokenizerFor(const Config& config, const Pretrained& pretrained) {
 
 int64_t ContextOf(const Config& config) {
   if (config.trainable_position_size > 0) return config.trainable_position_size;
-  const bool published = config.weight_form == "transformers" && config.max_position_embeddings != Config().max_position_embeddings;
+  const bool published =
+      config.weight_form == "transformers" && config.max_position_embeddings != Config().max_position_embeddings;
   return published ? config.max_position_embeddings : config.max_target_length;
 }
 

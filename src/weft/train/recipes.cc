@@ -50,7 +50,8 @@ std::string RolesOf(const Weight& weight, bool per_head, bool apart) {
   std::string roles;
   for (int d = 0; d < type.rank(); ++d) {
     const std::string_view axis = type.axis(d);
-    const bool counts = axis == kLayersAxis || axis == axes::kExperts || (apart && (axis == axes::kQkv || axis == axes::kActivations)) ||
+    const bool counts = axis == kLayersAxis || axis == axes::kExperts ||
+                        (apart && (axis == axes::kQkv || axis == axes::kActivations)) ||
                         (per_head && !gathers_heads && axis.ends_with("heads") && d + 1 < type.rank());
     const bool input = gathers_heads ? d + 1 < type.rank() : roles.find('i') == std::string::npos;
     roles += counts ? 'b' : input ? 'i' : 'o';
@@ -59,7 +60,7 @@ std::string RolesOf(const Weight& weight, bool per_head, bool apart) {
 }
 
 Recipe RecipeOf(const Config& c, const Weight& weight, bool decays) {
-  Recipe recipe{.is_parameter = weight.learned};
+  Recipe recipe{.is_parameter = c.lora_rank > 0 ? IsTrainedAdapter(weight.name) : weight.learned};
   if (c.opt_type == "sgd") return recipe;
   if (!c.mu_dtype.empty()) recipe.mu_dtype = ParseDType(c.mu_dtype);
   Require<UsageError>(c.adam_eps > 0 || c.adam_eps_root > 0, "adam_eps and adam_eps_root are both 0 for {}",
