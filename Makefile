@@ -3,7 +3,7 @@
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 # `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
 
-.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-serve lint format clean
+.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-serve bench-post-train lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -58,6 +58,9 @@ bench-accelerator:
 
 bench-serve: build
 	@python3 bench/serve.py $(ARGS)
+
+bench-post-train: build
+	@python3 bench/post_train.py $(ARGS)
 
 bench-cluster: build
 	@scripts/with-env python3 bench/cluster.py $(ARGS)

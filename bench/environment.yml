@@ -10,3 +10,5 @@ dependencies:
   - pip:  # conda-forge's JAX is some releases behind.
       - jax==0.12.1
       - optax==0.2.9
+      - peft==0.22.*
+      - trl==1.20.*

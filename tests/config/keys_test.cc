@@ -27,9 +27,9 @@ TEST(Keys, ThoseWithoutEffectAreReportedOnlyAwayFromTheirDefaults) {
 
 TEST(Keys, ThoseThatWouldChangeResultsAreRefused) {
   for (const std::string bad :
-       {"mtp_num_layers=1", "dcn_sequence_parallelism=-1", "custom_mesh_and_rule=ep-as-cp",
-        "context_parallel_strategy=ulysses", "num_experts=8", "tokenizer_type=wordpiece", "quantization=te_nvfp4",
-        "muon_include_routers=false", "use_qk_clip=1", "skip_step_on_nan=true", "scan_layers=maybe", "formatting_func_path=a.b"}) {
+       {"dcn_sequence_parallelism=-1", "custom_mesh_and_rule=ep-as-cp", "context_parallel_strategy=ulysses",
+        "tokenizer_type=wordpiece", "quantization=te_nvfp4", "muon_include_routers=false", "skip_step_on_nan=true",
+        "scan_layers=maybe", "formatting_func_path=a.b"}) {
     EXPECT_THAT(Refusal({bad}), HasSubstr(bad.substr(0, bad.find('=')) + " cannot be")) << bad;
   }
   EXPECT_THAT(Refusal({"emb_dim=64"}), HasSubstr("set base_emb_dim"));
@@ -112,6 +112,49 @@ TEST(MaxText, ItsOwnConfigsLoad) {
     from_file["model_name"] = preset.at("model_name");
     EXPECT_EQ(from_file, preset);
   }
+}
+
+TEST(Sections, ANestedKeyHasEitherName) {
+  const TempFolder folder;
+  const Path file = folder.Write(
+      "my.yml", "use_dpo: true\ndpo:\n  dpo_beta: 0.3\n  algo: orpo\nlora:\nsteps: ${dpo.max_prompt_length}\n");
+  const Config config = Load({file, "dpo={max_prompt_length: 7}", "algo=dpo", "rl.system_prompt=[as typed"});
+  EXPECT_EQ(std::tie(config.dpo_beta, config.algo, config.steps, config.system_prompt),
+            std::tuple(0.3, "dpo", 7, "[as typed"));
+  EXPECT_THAT(Refusal({"dpo.lora_rank=1"}), HasSubstr("unknown key"));
+  EXPECT_THAT(Refusal({folder.Write("two.yml", "dpo_beta: 1\ndpo: {dpo_beta: 2}")}), HasSubstr("dpo_beta is also at"));
+  EXPECT_THAT(Notes({"degenerate_group_masking=true", "use_tunix_gradient_accumulation=true"}),
+              HasSubstr("weighs every token"));
+  EXPECT_THAT(Refusal({"use_sft=true", "use_dpo=true"}), HasSubstr("one method"));
+}
+
+TEST(Sections, TheStudentIsTheRunsOwnModel) {
+  const TempFolder folder;
+  const Path file =
+      folder.Write("my.yml", "head_dim: 8\nstudent_overrides: {head_dim: 16}\nteacher_overrides: {head_dim: 32}\n");
+  const Config config = Load({file, "teacher_overrides.mlp_activations=[gelu]", "student_params_to_update=[mlp]"});
+  EXPECT_EQ(config.head_dim, 16);
+  EXPECT_TRUE(config.use_distillation);
+  EXPECT_THAT(config.trainable_parameters_mask, ElementsAre("mlp"));
+  EXPECT_THAT(config.teacher_overrides, ElementsAre("head_dim=32", "mlp_activations=[\"gelu\"]"));
+  EXPECT_EQ(Load({folder.Write("again.yml", ToYaml(config))}).Values(), config.Values());
+}
+
+TEST(MaxText, ItsPostTrainingConfigsLoad) {
+  const Path configs = Shared("data/maxtext-configs/post_train");
+  SKIP_WITHOUT(configs);
+  for (const auto& entry : std::filesystem::directory_iterator(configs)) {
+    const std::string name = entry.path().stem();
+    if (name == "lora_module_path") continue;  // It is a table, and no config.
+    EXPECT_THAT(Refusal({entry.path()}),
+                HasSubstr(name.starts_with("sft-vision") ? "use_multimodal cannot be" : "(no error)"))
+        << name;
+  }
+  const Config distillation = Load({configs / "distillation-sft.yml"});
+  EXPECT_TRUE(distillation.use_distillation);
+  EXPECT_EQ(distillation.tokenizer_path, "hf://meta-llama/Llama-3.1-8B");
+  const Config dpo = Load({configs / "dpo.yml", "load_parameters_path=a", "train_files=b", "eval_files=c"});
+  EXPECT_EQ(std::tie(dpo.dataset_type, dpo.tokenizer_path), std::tuple("text", ""));
 }
 
 }  // namespace

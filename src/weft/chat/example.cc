@@ -124,8 +124,10 @@ class RecordReader {
   std::optional<Form> FindForm() const {
     const Strings& named = options_.columns;
     if (named.size() == 1) return options_.pairs ? std::nullopt : Match({"", named[0]});
+    // MaxText's dpo.yml names these two, and a file that has a prompt besides must not lose it.
+    if (named == Strings{"chosen", "rejected"}) return Has("prompt") ? Match(kPairForms[0]) : Match(kPairForms[1]);
     if (named.size() == 2) {
-      return Match(options_.pairs || named[1] == "rejected" ? Form{"", named[0], named[1]} : Form{named[0], named[1]});
+      return Match(options_.pairs ? Form{"", named[0], named[1]} : Form{named[0], named[1]});
     }
     if (named.size() == 3) {
       const bool alpaca = !options_.pairs && named[0] == "instruction" && named[1] == "input";
@@ -203,8 +205,12 @@ class RecordReader {
     const bool asks =
         options_.always_chat || !IsBlank(Column("system")) || Contains(kAskingColumns, Lower(form.prompt));
     if (answers_are_text && !asks && !HoldsMessages(Column(form.prompt))) {
-      example.prompt = Text(form.prompt);
-      for (const std::string_view name : answers) example.answers.emplace_back(Text(name));
+      const std::string prompt = Text(form.prompt);
+      const bool repeated =
+          answers.size() > 1 && Text(answers[0]).starts_with(prompt) && Text(answers[1]).starts_with(prompt);
+      example.prompt = prompt;
+      for (const std::string_view name : answers)
+        example.answers.emplace_back(Text(name).substr(repeated ? prompt.size() : 0));
       if (form.prompt.empty()) TakeSharedText(example);
       return example;
     }

@@ -9,42 +9,47 @@
 #include "weft/config/interpolate.h"
 #include "weft/config/words.h"
 #include "weft/config/yaml.h"
+#include "weft/hardware/plugins.h"
 
 namespace weft {
 namespace {
 
-// What follows from the data or the machine is chosen later.
+// Each has its settings as "a=1|b=2". What follows from the data is chosen later.
 struct Recipe {
   std::string_view command, key;
-  std::string_view rate, lora_rate;
-  std::string_view settings;  // As "a=1|b=2".
+  std::string_view settings, with_lora, on_cpu;
 };
 
 constexpr std::string_view kEveryMethod =
     "checkpoint_period=100|max_num_checkpoints_to_keep=2|save_checkpoint_on_start=false";
+
+// At these rates a weight takes many steps to reach the next bfloat16, which on most CPUs buys no speed anyway.
 constexpr Recipe kRecipes[] = {
-    {"sft", "use_sft", "2e-5", "2e-4", "adam_weight_decay=0|sft_train_on_completion_only=true"},
-    {"dpo", "use_dpo", "1e-6", "2e-5", "adam_weight_decay=0"},
-    {"rl", "use_grpo", "3e-6", "3e-5",
-     "adam_weight_decay=0|adam_b2=0.99|gradient_clipping_threshold=0.1|batch_size=2|num_generations=8|"
-     "decode_sampling_temperature=0.9|decode_sampling_top_k=50|checkpoint_period=10"},
-    {"distill", "use_distillation", "2e-4", "2e-4", "sft_train_on_completion_only=true"},
+    {"sft", "use_sft", "learning_rate=2e-5|adam_weight_decay=0|sft_train_on_completion_only=true", "learning_rate=2e-4",
+     "dtype=float32"},
+    {"dpo", "use_dpo", "learning_rate=1e-6|adam_weight_decay=0", "learning_rate=2e-5", "dtype=float32"},
+    {"rl", "use_grpo",
+     "learning_rate=3e-6|adam_weight_decay=0|adam_b2=0.99|gradient_clipping_threshold=0.1|batch_size=2|"
+     "num_generations=8|decode_sampling_temperature=0.9|decode_sampling_top_k=50|checkpoint_period=10",
+     "learning_rate=3e-5"},
+    {"distill", "use_distillation", "learning_rate=2e-4|sft_train_on_completion_only=true"},
 };
 
 // They count as set, so that the run's config.yml gives the same run to any command.
 Strings Apply(const Recipe& recipe, Config& config) {
   const bool lora = config.lora_rank > 0 || !config.lora_restore_path.empty();
-  const std::string all =
-      fmt::format("learning_rate={}|{}|{}", lora ? recipe.lora_rate : recipe.rate, recipe.settings, kEveryMethod);
+  const bool cpu = config.hardware.empty() ? !IsPresent("gpu") && !IsPresent("tpu") : config.hardware == "cpu";
+  const std::string name = "run_name=" + std::string(recipe.command);
   Strings applied;
-  for (const std::string_view setting : Words(all)) {
-    const size_t equals = setting.find('=');
-    if (equals >= setting.size() - 1 || setting.empty()) continue;
-    const std::string key(setting.substr(0, equals));
-    if (config.IsSet(key)) continue;
-    config.Choose(key, setting.substr(equals + 1));
-    config.set_keys.insert(key);
-    applied.emplace_back(setting);
+  for (const std::string_view list : {std::string_view(name), lora ? recipe.with_lora : "", recipe.settings,
+                                      cpu ? recipe.on_cpu : "", kEveryMethod}) {
+    for (const std::string_view setting : Words(list)) {
+      const std::string key(setting.substr(0, setting.find('=')));
+      if (key.empty() || config.IsSet(key)) continue;
+      config.Choose(key, setting.substr(key.size() + 1));
+      config.set_keys.insert(key);
+      applied.emplace_back(setting);
+    }
   }
   return applied;
 }
@@ -65,7 +70,6 @@ TrainArguments ReadTrainArguments(std::string_view command, std::span<const std:
     Log("Chosen for {}: {}", command, fmt::join(applied, " "));
     settings.insert(settings.end(), applied.begin(), applied.end());
   }
-  if (!config.IsSet("run_name")) settings.push_back("run_name=" + config.run_name);
   return {config, settings};
 }
 

@@ -136,7 +136,8 @@ void CheckData(const Config& c, Checker& check) {
                  "document_start_token would have no effect on synthetic data; it is for .bin shards");
   check.RefuseIf(c.eval_interval > 0 && synthetic && c.eval_steps <= 0, "eval_interval|dataset_type|eval_steps",
                  "eval_interval needs eval_steps above 0, since synthetic data has no end");
-  check.RefuseIf(c.eval_interval > 0 && !synthetic && EvalDataKey(c).empty(), "eval_interval|dataset_type|eval_files",
+  check.RefuseIf(c.eval_interval > 0 && !synthetic && !c.use_grpo && EvalDataKey(c).empty(),
+                 "eval_interval|dataset_type|eval_files",
                  "eval_interval is {}, but there is nothing to evaluate on; set eval_files", c.eval_interval);
   check.RefuseIf(!synthetic && c.dataset_type != "text" && !c.train_files.empty(), "dataset_type|train_files",
                  "dataset_type={} would ignore train_files; remove one of them", c.dataset_type);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "weft/base/text.h"
@@ -46,6 +47,7 @@ bool IsAsShipped(std::string_view name, const Yaml& value) {
 
 // A section such as lora becomes dotted keys. Any other map is the value of its key.
 void Flatten(const Yaml& map, const std::string& prefix, std::string_view file, Layer& layer, Findings& findings) {
+  std::set<std::string> given;
   for (size_t i = 0; i + 1 < map.items.size(); i += 2) {
     const std::string name = prefix + map.items[i].text;
     const Yaml& value = map.items[i + 1];
@@ -56,7 +58,9 @@ void Flatten(const Yaml& map, const std::string& prefix, std::string_view file, 
     const std::string key = TableName(name);
     const std::string origin = fmt::format("{}:{}", file, map.items[i].line);
     const auto [first, is_new] = layer.emplace(key, Setting{value, origin});
-    if (!is_new) findings.Fault(origin, fmt::format("{} is also at {}; keep one", key, first->second.origin));
+    // MaxText has a few keys both in a section and outside it.
+    const bool twin = given.insert(name).second && SameMeaning(first->second.value, value);
+    if (!is_new && !twin) findings.Fault(origin, fmt::format("{} is also at {}; keep one", key, first->second.origin));
   }
 }
 

@@ -55,10 +55,8 @@ class Loader {
     ImplyDatasetType();
     ImplyLora();
     ImplyPacking(config_);
-    if (!config_.IsSet("use_distillation")) {
-      config_.use_distillation |=
-          !config_.teacher.empty() || !config_.teacher_overrides.empty() || !config_.offline_data_dir.empty();
-    }
+    ImplyMethod();
+    FindTokenizer();
     NameTheRun();
     config_.Derive();
     CheckModelOverrides(from_model, from_file);
@@ -144,7 +142,10 @@ class Loader {
   // Since MaxText 0.2.7, base.yml says synthetic. That too gives way to files.
   void ImplyDatasetType() {
     const std::string_view implied = ImpliedDatasetType(config_);
-    if (implied.empty() || (config_.IsSet("dataset_type") && !settings_["dataset_type"].in_base)) return;
+    // MaxText's recipes name a data set, and files on the command line take its place.
+    const auto typed = [&](const char* key) { return config_.IsSet(key) && settings_[key].origin.empty(); };
+    const bool replaced = typed("train_files") && !typed("dataset_type") && Contains("hf|grain", config_.dataset_type);
+    if (implied.empty() || (config_.IsSet("dataset_type") && !settings_["dataset_type"].in_base && !replaced)) return;
     config_.set_keys.erase("dataset_type");
     config_.dataset_type = implied;
   }
@@ -164,6 +165,30 @@ class Loader {
     }
     for (const std::string_view name : KeysOfGroup("LoRA")) {  // Then a restored adapter can bring its own.
       if (FindKey(name)->Get(config_) == FindKey(name)->Default()) config_.set_keys.erase(std::string(name));
+    }
+  }
+
+  // MaxText selects these two by the program that is run, so its files for them have no key that does.
+  void ImplyMethod() {
+    const bool taught =
+        !config_.teacher.empty() || !config_.teacher_overrides.empty() || !config_.offline_data_dir.empty();
+    if (taught && !config_.IsSet("use_distillation")) config_.use_distillation = true;
+    if (config_.IsSet("num_generations") && !config_.IsSet("use_grpo") && !ReadsExamples(config_))
+      config_.use_grpo = true;
+  }
+
+  // MaxText's files name a tokenizer in its own source tree, or a repository of the hub without hf://.
+  void FindTokenizer() {
+    std::string& path = config_.tokenizer_path;
+    std::error_code ignored;
+    if (path.empty() || std::filesystem::exists(path, ignored)) return;
+    if (path.starts_with("src/maxtext/assets/") && !config_.load_parameters_path.empty()) {
+      findings_.notes.push_back(fmt::format("there is no {} here, so the model's own tokenizer is used", path));
+      path.clear();
+      config_.set_keys.erase("tokenizer_path");
+    } else if (settings_.contains("tokenizer_type") && settings_["tokenizer_type"].value.text == "huggingface" &&
+               std::ranges::count(path, '/') == 1 && !std::filesystem::exists(Path(path).parent_path(), ignored)) {
+      path.insert(0, "hf://");
     }
   }
 

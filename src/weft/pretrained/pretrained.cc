@@ -11,6 +11,7 @@
 #include "weft/checkpoint/recover.h"
 #include "weft/config/keys.h"
 #include "weft/hub/source.h"
+#include "weft/models/checks.h"
 #include "weft/pretrained/hub_model.h"
 #include "weft/pretrained/orbax_model.h"
 #include "weft/pretrained/peft.h"
@@ -128,10 +129,8 @@ Tokenizer TokenizerFor(const Config& config, const Pretrained& pretrained) {
 }
 
 int64_t ContextOf(const Config& config) {
-  if (config.trainable_position_size > 0) return config.trainable_position_size;
-  const bool published =
-      config.weight_form == "transformers" && config.max_position_embeddings != Config().max_position_embeddings;
-  return published ? config.max_position_embeddings : config.max_target_length;
+  const int64_t limit = LongestContext(config);
+  return limit < INT32_MAX ? limit : config.max_target_length;
 }
 
 std::vector<int32_t> EosIds(const Config& config, const Tokenizer& tokenizer) {

@@ -34,7 +34,7 @@ ExampleEncoder::ExampleEncoder(const Config& config, DataUse use, const Tokenize
       options_(ExampleOptionsOf(config, use)),
       marks_(marks),
       answers_only_(config.use_dpo || config.sft_train_on_completion_only) {
-  if (ChatTemplate::Exists(tokenizer, config)) chat_.emplace(tokenizer, config);
+  if (ChatTemplate::Exists(tokenizer, config)) call_form_ = CallFormOf(chat_.emplace(tokenizer, config));
 }
 
 std::string ExampleEncoder::Recipe() const {
@@ -81,9 +81,9 @@ MarkedTokens ExampleEncoder::EncodeText(const Example& example, const std::strin
 // Mistral's templates, for one, drop the system message of a conversation that ends with an answer.
 void ExampleEncoder::WarnOfLostMessages(const List& messages, std::string_view text) const {
   for (const Value& message : messages) {
-    if (RoleOf(message) == "assistant" || RoleOf(message) == "tool" || warned_.test()) continue;
+    if (RoleOf(message) == "assistant" || RoleOf(message) == "tool" || warned_of_messages_.test()) continue;
     const std::string_view content = jinja::Strip(jinja::Find(message.entries(), "content")->text());
-    if (jinja::Search(text, content) != text.npos || warned_.test_and_set()) continue;
+    if (jinja::Search(text, content) != text.npos || warned_of_messages_.test_and_set()) continue;
     Log("warning: the chat template leaves out or changes a message of the role {:.40?}: {:.60?}", RoleOf(message),
         content);
   }
@@ -97,6 +97,13 @@ MarkedTokens ExampleEncoder::EncodeMessages(const Example& example, const List& 
     wanted.push_back(IsWanted(message, options_.pairs));
   }
   if (answer.empty() || (answers_only_ && std::ranges::count(wanted, true) == 0)) return {};
+  for (Value& message : messages) {
+    const bool calls = IsTrue(FieldOf(message, "tool_calls"));
+    message = InCallForm(message, call_form_);
+    if (!calls || call_form_.known || warned_of_calls_.test_and_set()) continue;
+    Log("warning: the chat template writes no tool calls, so each becomes JSON in its message, its result becomes the "
+        "user's, and the model may not be shown the tools. chat_template_path gives another template");
+  }
   Conversation rest{.tools = example.tools, .variables = example.variables, .add_generation_prompt = false};
   MarkedText marked;
   if (answers_only_) {

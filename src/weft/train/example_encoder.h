@@ -4,6 +4,7 @@
 
 #include "weft/chat/answers.h"
 #include "weft/chat/example.h"
+#include "weft/chat/tool_calls.h"
 #include "weft/data/documents.h"
 #include "weft/train/data_sources.h"
 
@@ -40,7 +41,8 @@ class ExampleEncoder {
   Marks marks_;
   bool answers_only_;
   std::optional<ChatTemplate> chat_;
-  mutable std::atomic_flag warned_;
+  CallForm call_form_;
+  mutable std::atomic_flag warned_of_messages_, warned_of_calls_;
 };
 
 }  // namespace weft
