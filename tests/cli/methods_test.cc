@@ -77,7 +77,7 @@ TEST_F(Distill, AStudentStartsFromItsTeacher) {
 
   ASSERT_THAT(Student("run_name=short steps=1 learning_rate=0 init_from_teacher=true"), Exits(0));
   const auto kernel = [&](const std::string& checkpoint) {
-    return ReadSafetensors(folder_ / checkpoint / "params.safetensors").at("decoder/layers/mlp/wo/kernel");
+    return ReadSafetensors(folder_ / checkpoint / "params-00000.safetensors").at("decoder/layers/mlp/wo/kernel");
   };
   const Array theirs = kernel("out/teacher/checkpoints/4");
   EXPECT_TRUE(SameBits(kernel("out/short/checkpoints/0").Rows(0, 1), theirs.Rows(0, 1)));

@@ -163,6 +163,14 @@ void CheckPostTraining(const Config& c, Checker& check) {
       std::ranges::count(std::array{c.use_sft || c.use_distillation, c.use_dpo, c.use_grpo}, true) > 1,
       "use_sft|use_dpo|use_grpo|use_distillation",
       "a run has one method, and this config selects several of use_sft, use_dpo, use_grpo and use_distillation");
+  const auto warn_of = [&](std::string_view group, bool used, std::string_view need) {
+    for (const std::string_view name : KeysOfGroup(group)) {
+      const bool changed = FindKey(name)->Get(c) != FindKey(name)->Default();
+      check.WarnIf(!used && changed, "{} has no effect without {}", name, need);
+    }
+  };
+  warn_of("Preferences", c.use_dpo, "use_dpo");
+  warn_of("Distillation", c.use_distillation, "a teacher");
   check.WarnIf(!c.use_dpo && c.max_prompt_length > 0, "max_prompt_length has no effect without use_dpo");
   check.WarnIf(!ReadsExamples(c) && c.sft_train_on_completion_only,
                "sft_train_on_completion_only has no effect without use_sft");
