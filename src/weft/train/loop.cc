@@ -117,6 +117,7 @@ class Loop {
   }
 
   void ReadBatch(int64_t step) {
+    if (step >= config_.TotalSteps()) return;
     Begin(Phase::kData, "reading the data of", step);
     has_batch_ = ReadRows(*inputs_.train, RowsAt(config_, folder_.StepRows(config_), step), step_.batch());
   }
