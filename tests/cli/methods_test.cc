@@ -22,11 +22,13 @@ TEST_F(Preferences, ThreeStepsAreTrls) {
   const auto losses = nlohmann::json::parse(ReadFile(fixtures_ / "preferences.json", 1 << 20));
   const NamedArrays theirs = ReadSafetensors(fixtures_ / "preferences.safetensors");
   const NamedArrays first = ReadSafetensors(fixtures_ / "model/model.safetensors");
-  for (const auto& [name, keys] : std::map<std::string, std::string>{{"dpo", "dpo_beta=0.3"},
-                                                                     {"smoothed", "dpo_beta=0.3 dpo_label_smoothing=0.2"},
-                                                                     {"orpo", "dpo.algo=orpo orpo_lambda=0.7"}}) {
+  for (const auto& [name, keys] :
+       std::map<std::string, std::string>{{"dpo", "dpo_beta=0.3"},
+                                          {"smoothed", "dpo_beta=0.3 dpo_label_smoothing=0.2"},
+                                          {"orpo", "dpo.algo=orpo orpo_lambda=0.7"}}) {
     SCOPED_TRACE(name);
-    ASSERT_THAT(Dpo(fmt::format("opt_type=sgd gradient_clipping_threshold=0 steps=3 run_name={} {}", name, keys)), Exits(0));
+    ASSERT_THAT(Dpo(fmt::format("opt_type=sgd gradient_clipping_threshold=0 steps=3 run_name={} {}", name, keys)),
+                Exits(0));
     const auto records = Records(Path("out") / name / "metrics.jsonl");
     for (int i = 0; i < 3; ++i) EXPECT_NEAR(records.at(i)["learning/loss"], losses[name][i], 1e-4);
     ASSERT_THAT(Shell(fmt::format("weft export out/{0} {0}", name)), Exits(0));
@@ -53,7 +55,8 @@ class Distill : public Program {
   }
 
   Outcome Student(const std::string& keys) const {
-    return Shell("weft distill my.yml teacher=out/teacher train_files=books dtype=float32 per_device_batch_size=4 " + keys);
+    return Shell("weft distill my.yml teacher=out/teacher train_files=books dtype=float32 per_device_batch_size=4 " +
+                 keys);
   }
   double Number(const std::string& run, int step, const std::string& name) const {
     return Records("out/" + run + "/metrics.jsonl").at(step).at(name);
@@ -77,14 +80,16 @@ TEST_F(Distill, AStudentStartsFromItsTeacher) {
 
   ASSERT_THAT(Student("run_name=short steps=1 learning_rate=0 init_from_teacher=true"), Exits(0));
   const auto kernel = [&](const std::string& checkpoint) {
-    return ReadSafetensors(folder_ / checkpoint / "params-00000.safetensors").at("decoder/layers/mlp/wo/kernel");
+    return ReadSafetensors(folder_ / checkpoint / "params.safetensors").at("decoder/layers/mlp/wo/kernel");
   };
   const Array theirs = kernel("out/teacher/checkpoints/4");
   EXPECT_TRUE(SameBits(kernel("out/short/checkpoints/0").Rows(0, 1), theirs.Rows(0, 1)));
   EXPECT_TRUE(SameBits(kernel("out/short/checkpoints/0").Rows(1, 2), theirs.Rows(2, 3)));
 
-  EXPECT_THAT(Student("run_name=part steps=1 base_mlp_dim=16 'distill_weights_copy_map={\".*attention.*\": \".*attention.*\"}'"),
-              Exits(0, "Copied 6 of"));
+  EXPECT_THAT(
+      Student(
+          "run_name=part steps=1 base_mlp_dim=16 'distill_weights_copy_map={\".*attention.*\": \".*attention.*\"}'"),
+      Exits(0, "Copied 6 of"));
   EXPECT_THAT(Student("steps=1 base_mlp_dim=16 init_from_teacher=true"), Exits(2, "mlp", "cannot be copied"));
 }
 
@@ -92,7 +97,8 @@ TEST_F(Distill, AllTheStoredLogitsEqualALiveTeacher) {
   const std::string stored = "steps=3 offline_data_dir=logits distill_top_k=300 ";
   ASSERT_THAT(Student("run_name=live steps=3"), Exits(0));
   ASSERT_THAT(Student(stored + "run_name=first"), Exits(0, "Stored the teacher's logits for 12 rows"));
-  const Outcome again = Student(stored + "run_name=again devices=2 per_device_batch_size=1 gradient_accumulation_steps=2");
+  const Outcome again =
+      Student(stored + "run_name=again devices=2 per_device_batch_size=1 gradient_accumulation_steps=2");
   ASSERT_THAT(again, Exits(0));
   EXPECT_THAT(again.err, Not(HasSubstr("Stored")));
   for (const char* run : {"first", "again"}) {
@@ -101,6 +107,18 @@ TEST_F(Distill, AllTheStoredLogitsEqualALiveTeacher) {
 
   ASSERT_THAT(Shell("for f in logits/*; do printf XXXX | dd of=$f bs=1 seek=100000 conv=notrunc; done"), Exits(0));
   EXPECT_THAT(Student(stored), Exits(1, "logits/logits-", "damaged", "Remove that file"));
+}
+
+TEST_F(Program, StoredLogitsOfFormat1StillOpen) {
+  const Outcome outcome =
+      Shell(fmt::format("cp -r '{0}/distillation/logits_v1' logits && weft distill 'teacher={0}/post_training/model' "
+                        "init_from_teacher=true "
+                        "base_num_decoder_layers=1 'train_files={0}/post_training/completions.jsonl' eval_fraction=0 "
+                        "max_target_length=64 "
+                        "per_device_batch_size=1 steps=1 dtype=float32 offline_data_dir=logits distill_top_k=4",
+                        Fixture("").string()));
+  EXPECT_THAT(outcome, Exits(0, "distill/soft_loss"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("Stored")));
 }
 
 TEST_F(Distill, RefusesWhatItCannotDo) {

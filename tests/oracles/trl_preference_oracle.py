@@ -44,7 +44,9 @@ def main() -> None:
     # On one pair at a time AOT has nothing to sort, and is DPO with MaxText's label smoothing.
     smoothed = {"loss_type": ["aot"], "per_device_train_batch_size": 1, "gradient_accumulation_steps": 2}
     cases = {"dpo": dpo(), "smoothed": dpo(label_smoothing=0.2, **smoothed), "orpo": orpo()}
-    weights = {f"{case}/{name}": w.detach() for case, (model, _) in cases.items() for name, w in model.named_parameters()}
+    weights = {
+        f"{case}/{name}": w.detach() for case, (model, _) in cases.items() for name, w in model.named_parameters()
+    }
     save_file(weights, FOLDER / "preferences.safetensors")
     (FOLDER / "preferences.json").write_text(json.dumps({case: c[1] for case, c in cases.items()}, indent=1) + "\n")
 

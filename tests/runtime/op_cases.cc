@@ -177,7 +177,7 @@ void AddLosses(std::vector<OpCase>& cases) {
                      [=](In t) { return LogProbabilities({t[0], t[1], options}, t[2], t[3]); }});
   };
   add("plain", 5, 1031, {}, 0);
-  add("blocks", 347, 37, {}, 0.01F);
+  add("blocks", 601, 37, {}, 0.01F);
   add("tied_capped", 211, 53, {.tied = true, .scale = 0.7F, .soft_cap = 3}, 0.01F);
 }
 

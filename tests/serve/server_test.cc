@@ -305,8 +305,8 @@ TEST_F(Server, DropsAReaderThatStallsWithoutStallingTheEngine) {
   engine_.Say(std::vector<int32_t>(1000, 70));
   Served& served = Start({"client_timeout_seconds=0.5"});
   Connection stalled(served.port(), 1024);
-  // More than the sockets' buffers hold.
-  stalled.Ask("POST", kCompletions, R"({"prompt": "a", "stream": true, "max_tokens": 199, "n": 250})");
+  // More than the sockets' buffers hold, even if a slow writer joins many tokens into one event.
+  stalled.Ask("POST", kCompletions, R"({"prompt": "a", "stream": true, "max_tokens": 199, "n": 250, "logprobs": 20})");
   served.Await(R"(weft_requests_total{route="/v1/completions",status="499"} 1)");
   served.Await("weft_completions_queued 0");
   EXPECT_EQ(served.Post(kCompletions, kHello).status, 200);

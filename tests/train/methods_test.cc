@@ -35,7 +35,8 @@ TEST(Distillation, LossAndGradientsAreMaxTexts) {
     function.results.push_back(objective.loss);
     Arrays arguments;
     for (const std::string& column : columns) arguments.push_back(record.at("batch/" + column));
-    for (const auto& [prefix, weights] : {std::pair("student/", student.weights), {"teacher/", objective.fixed.teacher}}) {
+    for (const auto& [prefix, weights] :
+         {std::pair("student/", student.weights), {"teacher/", objective.fixed.teacher}}) {
       for (const Weight& weight : weights) {
         function.parameters.push_back(weight.parameter);
         arguments.push_back(record.at(prefix + weight.name));
@@ -85,7 +86,8 @@ class EachMethod : public testing::TestWithParam<Strings> {
     keys.insert(keys.end(), GetParam().begin(), GetParam().end());
     const Outcome actual = ThreeSteps(MeshConfig(devices, keys), backend);
     EXPECT_THAT(actual.numbers, testing::Pointwise(testing::DoubleNear(1e-4), expected_.numbers));
-    for (const auto& [name, change] : expected_.changes) EXPECT_TRUE(Close(actual.changes.at(name), change, 2e-4)) << name;
+    for (const auto& [name, change] : expected_.changes)
+      EXPECT_TRUE(Close(actual.changes.at(name), change, 2e-4)) << name;
   }
 
   Outcome expected_ = ThreeSteps(MeshConfig(1, GetParam()), *MakeCpuBackend(1));
@@ -98,9 +100,11 @@ TEST_P(EachMethod, AccumulationEqualsOneLargeBatch) {
 
 TEST_P(EachMethod, AMeshEqualsOneDevice) {
   for (const std::string axis : {"fsdp", "tensor", "context", "pipeline"}) {
-    ExpectOneDevicesNumbers(4, {"ici_" + axis + "_parallelism=2", "ici_data_parallelism=-1", "gradient_accumulation_steps=2",
-                                axis == "fsdp" ? "remat_policy=full" : "ici_fsdp_parallelism=1"},
-                            *MakeCpuBackend(1, 4));
+    ExpectOneDevicesNumbers(
+        4,
+        {"ici_" + axis + "_parallelism=2", "ici_data_parallelism=-1", "gradient_accumulation_steps=2",
+         axis == "fsdp" ? "remat_policy=full" : "ici_fsdp_parallelism=1"},
+        *MakeCpuBackend(1, 4));
   }
 }
 

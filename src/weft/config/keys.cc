@@ -23,7 +23,7 @@ Rule LocalPath() { return {.path = true}; }
 Rule PathOrUrl() { return {.path = true, .url = true}; }
 Rule PathOrHub() { return {.path = true, .url = true, .hub = true}; }
 Rule Prose() { return {.prose = true}; }
-Rule Pairs() { return {.prose = true, .pairs = true}; }
+Rule Pairs() { return {.pairs = true}; }
 Rule Secret() { return {.prose = true, .secret = true}; }
 
 bool InRange(const Rule& rule, double number) {

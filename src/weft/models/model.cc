@@ -44,7 +44,8 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const T
   x = family.layers(decoder, c, parts, with_tokens, x);
 
   const Tensor normed = Norm(decoder / "decoder_norm", x, parts.norm);
-  Head head{pass.Dropout(decoder, normed), table,
+  Head head{pass.Dropout(decoder, normed),
+            table,
             {c.logits_via_embedding, static_cast<float>(LogitScale(c)), static_cast<float>(c.final_logits_soft_cap)}};
   if (c.logits_dot_in_fp32) head.hidden = Cast(head.hidden, kF32);
   if (!c.logits_via_embedding) {
@@ -65,11 +66,29 @@ Weights ModelWeights(const Config& config) {
   return variables.weights;
 }
 
-StepFlops CountFlops(const Config& c) {
+namespace {
+
+StepFlops CountOwnFlops(const Config& c) {
   const double rows = c.per_device_batch_size * Real(c.gradient_accumulation_steps);
   Work work{Real(c.emb_dim) * Real(c.vocab_size)};
   for (int64_t layer = 0; layer < CountLayers(c) + c.mtp_num_layers; ++layer) work = work + FamilyOf(c).work(c, layer);
   return {6 * rows * Real(c.max_target_length) * work.weights, 6 * rows * work.attention};
+}
+
+}  // namespace
+
+StepFlops CountFlops(const Config& c) {
+  StepFlops flops = CountOwnFlops(c);
+  const auto add_forward_pass = [&](Config model) {
+    model.per_device_batch_size = c.per_device_batch_size;
+    model.gradient_accumulation_steps = c.gradient_accumulation_steps;
+    model.max_target_length = c.max_target_length;
+    const StepFlops more = CountOwnFlops(model);
+    flops = {flops.weights + more.weights / 3, flops.attention + more.attention / 3};
+  };
+  if (c.use_dpo && c.algo == "dpo") add_forward_pass(c);
+  if (c.teacher_model && c.offline_data_dir.empty()) add_forward_pass(*c.teacher_model);
+  return flops;
 }
 
 }  // namespace weft

@@ -19,6 +19,7 @@
 #include "weft/stablehlo/loop.h"
 #include "weft/stablehlo/print.h"
 #include "weft/stablehlo/routed.h"
+#include "weft/stablehlo/scored_loss.h"
 
 namespace weft::stablehlo {
 namespace {
@@ -65,7 +66,8 @@ Tensors Expand(const Node& node, const Tensors& inputs, const Target& target) {
   if (const auto* op = node.As<PagedAttentionOp>()) return BlockwisePagedAttention(*op, inputs);
   if (const auto* op = node.As<PagedScoresOp>()) return {BlockwisePagedScores(*op, inputs)};
   if (const auto* op = node.As<CrossEntropyOp>()) {
-    return CrossEntropyByTiles(*op, inputs, {}, kLossTile);
+    return inputs[2].count() > kLossTile ? CrossEntropyOfScored(*op, inputs, kLossTile)
+                                         : CrossEntropyByTiles(*op, inputs, {}, kLossTile);
   }
   return node.op->Define(inputs);
 }

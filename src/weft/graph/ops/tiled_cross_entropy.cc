@@ -25,34 +25,44 @@ Tensor FromTiles(const Tensor& x, const Shape& shape) {
 
 }  // namespace
 
+Tensors CrossEntropyOfTile(const CrossEntropyOp& op, const Tensors& inputs, const Group& vocabulary) {
+  const auto& [tied, scale, soft_cap] = op.options;
+  const Tensor& hidden = inputs[0];
+  const Tensor& table = inputs[1];
+  const int64_t words = table.size(tied ? 0 : 1);
+  const Tensor logits = Logits({hidden, table, op.options});
+  const Tensor is_target = Equal(Iota({words}, 0), inputs[2] - IndexIn(vocabulary) * static_cast<double>(words));
+  const Tensor top = AllMax(MaxOver(logits, 2), vocabulary);
+  const Tensor log_sum = top + Ln(AllReduce(Sum(Exp(logits - top), 2), vocabulary));
+  Tensors results{log_sum - AllReduce(Sum(Select(is_target, logits, 0), 2), vocabulary), op.z_loss * log_sum * log_sum};
+  if (!op.with_gradients) return results;
+
+  Tensor slope = (1 + 2 * op.z_loss * log_sum) * Exp(logits - log_sum) - Cast(is_target, kF32);
+  if (soft_cap != 0) slope = slope * (1 - logits * logits / (soft_cap * soft_cap));
+  slope = Cast(slope * (scale * inputs[3]), hidden.dtype());
+  results.push_back(Einsum(tied ? "btv,ve->bte" : "btv,ev->bte", slope, table));
+  if (op.frozen_table) return results;
+  results.push_back(Cast(tied ? Einsum("btv,bte->ve", slope, hidden) : Einsum("bte,btv->ev", hidden, slope), kF32));
+  return results;
+}
+
 Tensors CrossEntropyByTiles(const CrossEntropyOp& op, const Tensors& inputs, const Group& vocabulary,
                             int64_t tile_tokens) {
-  const auto& [tied, scale, soft_cap] = op.options;
   const int64_t tokens = inputs[2].count();
   const int64_t tiles = (tokens + tile_tokens - 1) / tile_tokens;
   const int64_t tile = (tokens + tiles - 1) / tiles;
   const Tensor table = Cast(inputs[1], inputs[0].dtype());
-  const int64_t words = table.size(tied ? 0 : 1);
-  const Tensor own_targets = inputs[2] - IndexIn(vocabulary) * static_cast<double>(words);
-  const Tensors stacks{ToTiles(inputs[0], tiles, tile), ToTiles(own_targets, tiles, tile),
+  const Tensors stacks{ToTiles(inputs[0], tiles, tile), ToTiles(inputs[2], tiles, tile),
                        ToTiles(inputs[3], tiles, tile)};
   const Tensor zeros = Full(table.type().As(kF32), 0);
 
   ScanBuilder scan(tiles);
-  const Tensor hidden = scan.Slice(stacks[0]);
-  const Tensor logits = Logits({hidden, table, op.options});
-  const Tensor is_target = Equal(Iota({words}, 0), scan.Slice(stacks[1]));
-  const Tensor top = AllMax(MaxOver(logits, 2), vocabulary);
-  const Tensor log_sum = top + Ln(AllReduce(Sum(Exp(logits - top), 2), vocabulary));
-  Tensors results{log_sum - AllReduce(Sum(Select(is_target, logits, 0), 2), vocabulary), op.z_loss * log_sum * log_sum};
+  Tensors results =
+      CrossEntropyOfTile(op, {scan.Slice(stacks[0]), table, scan.Slice(stacks[1]), scan.Slice(stacks[2])}, vocabulary);
   Tensors carries;
-  if (op.with_gradients) {
-    Tensor slope = (1 + 2 * op.z_loss * log_sum) * Exp(logits - log_sum) - Cast(is_target, kF32);
-    if (soft_cap != 0) slope = slope * (1 - logits * logits / (soft_cap * soft_cap));
-    slope = Cast(slope * (scale * scan.Slice(stacks[2])), hidden.dtype());
-    results.push_back(Einsum(tied ? "btv,ve->bte" : "btv,ev->bte", slope, table));
-    const Tensor term = tied ? Einsum("btv,bte->ve", slope, hidden) : Einsum("bte,btv->ev", hidden, slope);
-    if (!op.frozen_table) carries.push_back(scan.Carry(zeros) + Cast(term, kF32));
+  if (op.with_gradients && !op.frozen_table) {
+    carries.push_back(scan.Carry(zeros) + results.back());
+    results.pop_back();
   }
   const Tensors scanned = scan.Finish(carries, results);
 
