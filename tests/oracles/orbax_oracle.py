@@ -69,7 +69,7 @@ CASES = {
         "params",
         f"decoder_block=gpt_oss {EXPERTS} inhomogeneous_layer_cycle_interval=2 base_num_decoder_layers=4 "
         "sliding_window_size=5 attention_sink=true attention_bias=true mlp_bias=true routed_bias=true "
-        "mlp_activations=[sigmoid,linear] mlp_activations_limit=1 rope_type=yarn rope_factor=4 rope_interleave=false",
+        "mlp_activations=[sigmoid,linear] mlp_activations_limit=7 rope_type=yarn rope_factor=4 rope_interleave=false",
     ),
     "llama4": (
         "params",

@@ -167,7 +167,7 @@ CASES: dict[str, Fields] = {
     | {"floor_scale": 4, "attn_scale": 0.3, "rope_parameters": LLAMA3},
     "gemma4_text": GEMMA4 | {"num_hidden_layers": 6, "attention_k_eq_v": True, "num_global_key_value_heads": 1},
     "gemma4_text_experts": GEMMA4
-    | {"num_hidden_layers": 6, "layer_types": GEMMA4_CYCLE * 2, "enable_moe_block": True}
+    | {"num_hidden_layers": 4, "layer_types": GEMMA4_CYCLE[1:] * 2, "enable_moe_block": True}
     | {"num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 3},
     "gemma4_text_small": GEMMA4
     | {"num_hidden_layers": 12, "layer_types": GEMMA4_CYCLE * 4, "num_key_value_heads": 1}

@@ -43,10 +43,11 @@ std::string ModelOf(const std::string& block) {
   const std::string delta =
       " inhomogeneous_layer_cycle_interval=2 base_num_decoder_layers=2 gdn_num_key_heads=1 gdn_num_value_heads=2 "
       "gdn_key_head_dim=8 gdn_value_head_dim=8";
+  const std::string gemma4 = " inhomogeneous_layer_cycle_interval=2 sliding_window_size=8 global_head_dim=16";
   const std::map<std::string, std::string> models{
       {"default", "default decoder_block=default"},
       {"llama2", "llama3.1-8b"},
-      {"mistral", "mistral-7b"},
+      {"mistral", "mistral-7b moba=true moba_chunk_size=3 moba_topk=2"},
       {"qwen2", "qwen2.5-1.5b"},
       {"qwen3", "qwen3-0.6b"},
       {"qwen3_next", "qwen3-next-80b-a3b num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8" + delta},
@@ -54,6 +55,14 @@ std::string ModelOf(const std::string& block) {
       {"gemma", "gemma-2b"},
       {"gemma2", "gemma2-2b sliding_window_size=8 base_num_decoder_layers=1"},
       {"gemma3", "gemma3-4b sliding_window_size=8 base_num_decoder_layers=6"},
+      {"gemma4", "gemma4-26b base_num_decoder_layers=2 num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8" + gemma4},
+      {"gemma4_small",
+       "gemma4-e2b base_num_decoder_layers=4 num_kv_shared_layers=2 hidden_size_per_layer_input=4 "
+       "vocab_size_per_layer_input=300" + gemma4},
+      {"gpt_oss", "gpt-oss-20b sliding_window_size=8 base_num_decoder_layers=2 num_experts=5 base_moe_mlp_dim=8"},
+      {"llama4",
+       "llama4-17b-128e chunk_attn_window_size=8 base_num_decoder_layers=2 inhomogeneous_layer_cycle_interval=2 "
+       "nope_layer_interval=2 temperature_tuning_floor_scale=4 num_experts=3 base_moe_mlp_dim=8"},
       {"olmo3", "olmo3-7b sliding_window_size=8 base_num_decoder_layers=4"},
       {"deepseek",
        "deepseek3-tiny base_num_decoder_layers=2 first_num_dense_layers=1 head_dim=128 base_num_query_heads=2 "

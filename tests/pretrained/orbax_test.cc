@@ -90,7 +90,7 @@ TEST_P(OrbaxCase, ExportsWhatMaxTextLoaded) {
 
 INSTANTIATE_TEST_SUITE_P(Orbax, OrbaxCase,
                          testing::Values("llama2", "default", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3",
-                                         "olmo3", "gpt3", "mixtral", "envy"),
+                                         "olmo3", "gpt3", "mixtral", "envy", "gpt_oss", "llama4"),
                          [](const auto& info) { return info.param; });
 
 TEST(Orbax, AnExportInItsOwnFormKeepsEveryBitAndMaxTextsTree) {
