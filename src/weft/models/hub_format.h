@@ -96,8 +96,8 @@ struct HubFormat {
   std::string_view implied = "{}";   // JSON: keys that have one value in transformers.
   bool heads_divide_width = false;   // transformers insists on it, even with a head_dim.
 
-  // `read` runs after the linked fields are read, and before layer_types and the rotation are, so it can change or erase
-  // those. `write` runs last.
+  // `read` runs after the linked fields are read, and before layer_types and the rotation are, so it can change or
+  // erase those. `write` runs last.
   void (*read)(HubFields&, Config&) = nullptr;
   void (*write)(const Config&, HubFields&) = nullptr;
 
