@@ -192,6 +192,11 @@ std::string Key::Get(const Config& config) const {
   return std::visit([&](auto member) { return Write(config.*member); }, field);
 }
 
+std::string Key::Default() const {
+  static const Config defaults;  // Every trace of a model asks for hundreds.
+  return Get(defaults);
+}
+
 void Key::Set(Config& config, const Yaml& value) const {
   if (rule.nullable && value.IsNone()) return Restore(config, Default());
   const auto set = [&](auto member) {

@@ -51,7 +51,7 @@ struct Key {
 
   // The field as YAML.
   std::string Get(const Config& config) const;
-  std::string Default() const { return Get(Config()); }
+  std::string Default() const;
 
   // Throws an Error if the key does not accept the value.
   void Set(Config& config, const Yaml& value) const;
