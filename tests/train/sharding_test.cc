@@ -171,14 +171,14 @@ TEST(Sharding, ExpertsAndTheirSideOutputs) {
 }
 
 TEST(Sharding, HyperConnectionsAndEngram) {
-  const std::string model = fmt::format("{} normalization_layer_epsilon=1", fmt::join(kLatent + kEngram, " "));
+  const std::string model = fmt::format("{} normalization_layer_epsilon=1 engram_seed=1", fmt::join(kLatent + kEngram, " "));
   ExpectOneDevicesNumbers({8, "ici_tensor_parallelism=2 ici_context_parallelism=2", model});
 }
 
 TEST(Sharding, GatedDeltaNet) {
   const std::string sizes =
       " inhomogeneous_layer_cycle_interval=2 gdn_num_key_heads=4 gdn_num_value_heads=8 gdn_key_head_dim=4 "
-      "gdn_value_head_dim=3 normalization_layer_epsilon=1";
+      "gdn_value_head_dim=6 normalization_layer_epsilon=1";
   const std::string dense = "decoder_block=qwen3_5" + sizes;
   const std::string experts =
       "decoder_block=qwen3_next num_experts=4 base_moe_mlp_dim=8 num_experts_per_tok=2 shared_experts=1" + sizes;

@@ -85,8 +85,9 @@ Tensor GatedDeltaNet(const Scope& scope, const Pass& pass, const Tensor& x, cons
   q = o.unit_keys ? WithLength(q, InverseRoot(o.key_size)) : q * InverseRoot(o.key_size);
   if (o.unit_keys) k = WithLength(k, 1);
 
+  // Broadcast at once, as a pipeline can only add up a weight's gradient and not compute with it.
   const auto for_each_head = [&](std::string_view name, const Initializer& initializer) {
-    return Cast(scope.Weight(name, {{"", o.value_heads}}, initializer), kF32);
+    return Broadcast(Cast(scope.Weight(name, {{"", o.value_heads}}, initializer), kF32), p.step.shape());
   };
   const Tensor speed = Exp(for_each_head("A_log", Initializer::LogOfUniform(16)));
   const Tensor decay = Softplus(Cast(p.step, kF32) + for_each_head("dt_bias", Initializer::Constant(1))) * -speed;
