@@ -28,7 +28,6 @@ constexpr Form kForms[] = {
     {"instruction", "output|response"},
     {"prompt", "completion|response"},
     {"question", "answer|response"},
-    {"input", "output"},
 };
 constexpr Form kPairForms[] = {
     {"prompt|conversations|question|instruction|input|messages", "chosen", "rejected"},

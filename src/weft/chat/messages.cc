@@ -18,7 +18,7 @@ std::string RoleNamed(const std::string& name) {
   std::string role = Lower(jinja::Strip(name));
   if (role == "human") return "user";
   if (Contains("gpt|chatgpt|bot|model", role)) return "assistant";
-  return Contains("observation|function_response", role) ? "tool" : role;
+  return Contains("observation|function_response|ipython|tool_results", role) ? "tool" : role;
 }
 
 // OpenAI's form has a list of parts.

@@ -4,6 +4,7 @@
 
 #include "weft/base/log.h"
 #include "weft/chat/messages.h"
+#include "weft/config/words.h"
 #include "weft/data/marked_ids.h"
 #include "weft/jinja/json.h"
 #include "weft/jinja/strings.h"
@@ -82,6 +83,11 @@ MarkedTokens ExampleEncoder::EncodeText(const Example& example, const std::strin
 void ExampleEncoder::WarnOfLostMessages(const List& messages, std::string_view text) const {
   for (const Value& message : messages) {
     if (RoleOf(message) == "assistant" || RoleOf(message) == "tool" || warned_of_messages_.test()) continue;
+    if (!Contains("system|developer|user", RoleOf(message)) && !warned_of_messages_.test_and_set()) {
+      Log("warning: a message has the role {:.40?}, which is not the assistant's, so it is not an answer",
+          RoleOf(message));
+      return;
+    }
     const std::string_view content = jinja::Strip(jinja::Find(message.entries(), "content")->text());
     if (jinja::Search(text, content) != text.npos || warned_of_messages_.test_and_set()) continue;
     Log("warning: the chat template leaves out or changes a message of the role {:.40?}: {:.60?}", RoleOf(message),

@@ -1,5 +1,7 @@
 #include "weft/data/formats/csv.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 #include <optional>
@@ -136,6 +138,10 @@ std::optional<Header> TakeHeader(TextWindow& text, const ColumnNames& telling, c
       widest_line = number;
     }
     ++titles;
+  }
+  if (widest && sink.whole()) {
+    Fail("{}:{}: the header has none of the columns {}. Name its own in train_data_columns", text.path().string(),
+         widest_line, fmt::join(telling, ", "));
   }
   if (widest) Fail("{}:{}: {}", text.path().string(), widest_line, sink.Lacks("header", widest->names));
   return std::nullopt;

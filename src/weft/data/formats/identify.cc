@@ -99,7 +99,7 @@ class Head {
 
 std::vector<std::string_view> TellingColumns(const CorpusOptions& options) {
   if (!options.whole) return {options.column};
-  return {options.column, "messages", "conversations", "prompt", "instruction", "question", "chosen"};
+  return {options.column, "messages", "conversations", "prompt", "instruction", "question", "problem", "chosen"};
 }
 
 Identity Identify(const FileInfo& file, const CorpusOptions& options) {
