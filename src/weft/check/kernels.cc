@@ -14,6 +14,7 @@
 #include "weft/graph/ops/layout.h"
 #include "weft/graph/ops/narrow.h"
 #include "weft/graph/ops/reduce.h"
+#include "weft/graph/ops/routed.h"
 #include "weft/graph/rewrite.h"
 #include "weft/runtime/conformance.h"
 #include "weft/runtime/run_once.h"
@@ -148,6 +149,17 @@ Trial ProductTrial(DType dtype) {
   return trial;
 }
 
+// One expert gets half of the rows and the last gets none. Some choices are dropped.
+Trial RoutedTrial(DType dtype) {
+  const Array experts = Tabulate(
+      kI32, {2, 75, 3}, [](int64_t i) { return i % 2 == 0 ? 1 : static_cast<double>(Random(0).Below(i, 6)) - 1; });
+  const OpCase op{"routed", {Normal({2, 75, 1, 136}, 1), Normal({6, 136, 72}, 2)}, {experts}, [](const Tensors& t) {
+                    return RoutedProduct(t[0], t[1], t[2]);
+                  }};
+  const Arrays arguments = Arguments(op, dtype);
+  return TrialOf("routed product and gradient", "", arguments, WithGradients(op, arguments));
+}
+
 // Every format holds these small integers.
 Trial NarrowTrial(const NarrowProductOp& op, DType dtype) {
   const auto operand = [&](const Shape& shape, uint64_t seed) {
@@ -180,6 +192,8 @@ std::vector<Trial> TrialsOf(const Tensors& nodes) {
       add(LossTrial(node, loss->options));
     } else if (const auto* narrow = node.As<NarrowProductOp>()) {
       add(NarrowTrial(*narrow, node.inputs[0].dtype()));
+    } else if (IsRouted(node)) {
+      add(RoutedTrial(first.dtype()));
     } else if (node.As<EinsumOp>()) {
       if (products.insert(first.dtype()).second) add(ProductTrial(first.dtype()));
     } else if (!Definition(*node.op, node.inputs).results.empty()) {

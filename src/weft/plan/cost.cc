@@ -14,6 +14,7 @@
 #include "weft/graph/ops/routed.h"
 #include "weft/graph/rewrite.h"
 #include "weft/graph/scan.h"
+#include "weft/sharding/dispatch.h"
 
 namespace weft {
 namespace {
@@ -62,16 +63,16 @@ bool CanHide(const CollectiveOp& op) {
 
 }  // namespace
 
-void Cost::Add(const Function& function, double times) {
+void Cost::Add(const Function& function, double times, double filled) {
   for (const Tensor& first : SortNodes(function.results)) {
     const Node& node = first.node();
     if (const auto* scan = node.As<ScanOp>()) {
       const bool rounds = scan->ends_early && scan->stacks == 0;  // To the experts. A balanced load takes one.
-      Add(scan->body, times * Real(rounds ? 1 : scan->length));
+      Add(scan->body, times * Real(rounds ? 1 : scan->length), rounds ? 1 / sharding::kRoundRoom : 1);
     } else if (const auto* collective = node.As<CollectiveOp>()) {
       Add(*collective, std::max(Bytes(node.inputs[0].type()), Bytes(node.types[0])), times);
     } else {
-      const double flops = ProductFlops(node, attended_);
+      const double flops = filled * ProductFlops(node, attended_);
       flops_ += times * flops;
       compute_seconds_ += times * std::max(flops / chip_.flops, BytesMoved(node) / chip_.memory_bandwidth);
     }

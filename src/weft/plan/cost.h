@@ -20,7 +20,8 @@ class Cost {
   // `attended` is the share of all pairs of a query and a key that attention computes.
   Cost(const Chip& chip, double attended) : chip_(chip), attended_(attended) {}
 
-  void Add(const Function& function, double times = 1);
+  // `filled` is the share of the rows that hold anything to compute on.
+  void Add(const Function& function, double times = 1, double filled = 1);
 
   // `bytes` is the size of the value, or of the gathered value if that is larger.
   void Add(const CollectiveOp& op, double bytes, double times);

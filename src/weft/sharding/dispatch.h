@@ -4,6 +4,9 @@
 
 namespace weft::sharding {
 
+// The rows that a round of all-to-alls has room for, over an even share. So a balanced load takes one round.
+inline constexpr double kRoundRoom = 1.25;
+
 // A routed op on this device's rows, whose experts are spread over a group: `own` on each member, in order.
 struct RemoteOp final : Op {
   RemoteOp(std::shared_ptr<const Op> routed, Group group, int64_t own)

@@ -19,14 +19,12 @@
 namespace weft::sharding {
 namespace {
 
-constexpr double kRoom = 1.25;  // Of a round, over an even share. One round then does for a balanced load.
-
 // Which of this device's choices go to each member of the group, and when.
 struct Timetable {
   Timetable(const RemoteOp& op, const Tensor& experts) : group(op.group), k(experts.size(2)) {
     const int64_t choices = experts.count();
     const auto own = static_cast<double>(op.own);
-    seats = std::min(static_cast<double>(choices), std::ceil(kRoom * static_cast<double>(choices) / group.size()));
+    seats = std::min(static_cast<double>(choices), std::ceil(kRoundRoom * static_cast<double>(choices) / group.size()));
 
     // A dropped choice goes along, as the ops between the products need not give it zeros.
     const Tensor ids = Reshape(experts, {choices});
