@@ -12,6 +12,8 @@ endif()
 # Kernels alone get -O3 (targets.cmake). No contraction: a result must not depend on what the compiler fuses.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# The libraries also go into shared ones.
+add_compile_options(-fPIC -fno-semantic-interposition -fvisibility-inlines-hidden)
 
 find_program(CCACHE ccache)
 if(CCACHE)

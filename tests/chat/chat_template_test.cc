@@ -25,7 +25,7 @@ std::string Digest(const ChatTemplate& chat, const Value& entry, bool add_genera
   const auto json = [&](const char* key) {
     return GetItem(entry, key).is(Value::kUndefined) ? "" : ToJson(GetItem(entry, key));
   };
-  auto [text, spans] = chat.Render({json("messages"), json("tools"), json("variables"), add_generation_prompt});
+  auto [text, spans, turns] = chat.Render({json("messages"), json("tools"), json("variables"), add_generation_prompt});
   if (const size_t at = text.find("Current date: "); at != std::string::npos) text.erase(at + 14, 10);
   for (const auto& [begin, end] : spans) text += fmt::format(" {} {}", begin, end);
   return Sha256(TempFolder().Write("text", text)).substr(0, 8);

@@ -5,6 +5,7 @@
 #include <set>
 #include <thread>
 
+#include "data/grain.h"
 #include "support/files.h"
 #include "support/full_disk.h"
 #include "weft/base/random.h"
@@ -40,8 +41,6 @@ std::string RandomText(Random random, int64_t words) {
   return text;
 }
 
-Ids Values(const Array& array) { return {array.ints().begin(), array.ints().end()}; }
-
 Ids Flatten(const Batch& batch) {
   Ids all;
   for (const Array& array : {batch.inputs, batch.targets, batch.positions, batch.segments, batch.scored}) {
@@ -72,10 +71,6 @@ std::vector<Ids> Segments(BatchSource& source, int64_t rows, int64_t length, int
 }
 
 const RowFacts& Facts(const std::shared_ptr<RowBatches>& batches) { return batches->sources()[0].rows->facts(); }
-
-nlohmann::json Recorded(const char* name) {
-  return nlohmann::json::parse(ReadFile(Fixture("grain/record.json"), 1 << 20)).at(name);
-}
 
 struct TextOptions {
   int64_t length = 0;
@@ -221,7 +216,7 @@ TEST_F(RowsTest, EverySampleIsSeenOnceAnEpochAcrossResumesAndHostCounts) {
 
     const auto unbroken = open();
     std::vector<Ids> expected, found;
-    for (Batch batch = MakeBatch(1, options.length); unbroken->Next(batch);) expected.push_back(Values(batch.targets));
+    for (Batch batch = MakeBatch(1, options.length); unbroken->Next(batch);) expected.push_back(IdsOf(batch.targets));
     std::string position = open()->Position();
     for (bool more = true; more;) {
       const int64_t hosts = 1 + draw(4), each = 1 + draw(3);
@@ -241,7 +236,7 @@ TEST_F(RowsTest, EverySampleIsSeenOnceAnEpochAcrossResumesAndHostCounts) {
           ASSERT_EQ(readers[host]->Position(), readers[0]->Position());
           for (int64_t i = 0; more && i < each && host * each + i < used; ++i) {
             if (batches[host].scored.At(i * options.length) > 0)
-              found.push_back(Values(batches[host].targets.Rows(i, i + 1)));
+              found.push_back(IdsOf(batches[host].targets.Rows(i, i + 1)));
           }
         }
       }

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "data/grain.h"
 #include "support/files.h"
 #include "weft/data/olmo_index.h"
 #include "weft/data/row_batches.h"
@@ -11,8 +12,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::vector<int32_t> Values(const Array& array) { return {array.ints().begin(), array.ints().end()}; }
-
 RowBatches InOrder(const Shards& shards, ShardOptions options) {
   return {{{std::make_shared<ShardRows>(shards, Shards::Survey(), options)}}, {options.length, /*shuffle=*/false}};
 }
@@ -21,10 +20,6 @@ std::vector<int32_t> Tokens(const Shards& shards) {
   std::vector<int32_t> tokens(shards.tokens());
   shards.Read(0, tokens);
   return tokens;
-}
-
-nlohmann::json Recorded(const char* name) {
-  return nlohmann::json::parse(ReadFile(Fixture("grain/record.json"), 1 << 20)).at(name);
 }
 
 TEST(Shards, RowsRunOnAcrossFilesOfBothWidths) {
@@ -41,11 +36,11 @@ TEST(Shards, RowsRunOnAcrossFilesOfBothWidths) {
   RowBatches batches = InOrder(shards, {.length = 4, .document_start = 9});
   Batch batch = MakeBatch(2, 4);
   ASSERT_TRUE(batches.Next(batch));
-  EXPECT_THAT(Values(batch.inputs), ElementsAre(9, 1, 65535, 9, 65536, 2, 9, 0));
-  EXPECT_THAT(Values(batch.targets), ElementsAre(1, 65535, 9, 65536, 2, 9, 3, 0));
-  EXPECT_THAT(Values(batch.segments), ElementsAre(1, 1, 1, 2, 1, 1, 2, 0));
-  EXPECT_THAT(Values(batch.positions), ElementsAre(0, 1, 2, 0, 0, 1, 0, 0));
-  EXPECT_THAT(Values(batch.scored), ElementsAre(1, 1, 1, 1, 1, 1, 1, 0));
+  EXPECT_THAT(IdsOf(batch.inputs), ElementsAre(9, 1, 65535, 9, 65536, 2, 9, 0));
+  EXPECT_THAT(IdsOf(batch.targets), ElementsAre(1, 65535, 9, 65536, 2, 9, 3, 0));
+  EXPECT_THAT(IdsOf(batch.segments), ElementsAre(1, 1, 1, 2, 1, 1, 2, 0));
+  EXPECT_THAT(IdsOf(batch.positions), ElementsAre(0, 1, 2, 0, 0, 1, 0, 0));
+  EXPECT_THAT(IdsOf(batch.scored), ElementsAre(1, 1, 1, 1, 1, 1, 1, 0));
   EXPECT_FALSE(batches.Next(batch));
 }
 
@@ -101,11 +96,11 @@ TEST(Olmo, TheRowsAreMaxTexts) {
   Batch batch = MakeBatch(1, index.length);
   for (const nlohmann::json& row : Recorded("olmo_rows")) {
     ASSERT_TRUE(batches.Next(batch));
-    EXPECT_EQ(nlohmann::json(Values(batch.inputs)), row["inputs"]);
-    EXPECT_EQ(nlohmann::json(Values(batch.targets)), row["targets"]);
-    EXPECT_EQ(nlohmann::json(Values(batch.positions)), row["inputs_position"]);
-    EXPECT_EQ(nlohmann::json(Values(batch.segments)), row["inputs_segmentation"]);
-    EXPECT_EQ(nlohmann::json(Values(batch.scored)), row["targets_segmentation"]);
+    EXPECT_EQ(nlohmann::json(IdsOf(batch.inputs)), row["inputs"]);
+    EXPECT_EQ(nlohmann::json(IdsOf(batch.targets)), row["targets"]);
+    EXPECT_EQ(nlohmann::json(IdsOf(batch.positions)), row["inputs_position"]);
+    EXPECT_EQ(nlohmann::json(IdsOf(batch.segments)), row["inputs_segmentation"]);
+    EXPECT_EQ(nlohmann::json(IdsOf(batch.scored)), row["targets_segmentation"]);
   }
   EXPECT_FALSE(batches.Next(batch));
 

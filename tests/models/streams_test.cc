@@ -105,8 +105,9 @@ TEST(Engram, AnEarlierDocumentInTheRowChangesNothing) {
   Array& kernel = weights.at("decoder/moe_layers_engram_1/engram/short_conv/conv/kernel");
   kernel = Normal(kernel.shape(), 1);
   const Array tokens = Ids({1, 25}, 2, config.vocab_size);
-  const Array packed = RowLogits(config, weights, tokens, Tabulate(kI32, {1, 25}, [](int64_t i) { return i < 11 ? i : i - 11; }),
-                                 Tabulate(kI32, {1, 25}, [](int64_t i) { return i < 11 ? 1 : 2; }));
+  const Array packed =
+      RowLogits(config, weights, tokens, Tabulate(kI32, {1, 25}, [](int64_t i) { return i < 11 ? i : i - 11; }),
+                Tabulate(kI32, {1, 25}, [](int64_t i) { return i < 11 ? 1 : 2; }));
   const Array alone = DocumentLogits(config, weights, Array::Ints({1, 14}, tokens.ints().subspan(11)));
   EXPECT_TRUE(Close(Array::Floats(alone.shape(), packed.floats().last(alone.count())), alone, 1e-5));
 }

@@ -55,10 +55,12 @@ std::string ModelOf(const std::string& block) {
       {"gemma", "gemma-2b"},
       {"gemma2", "gemma2-2b sliding_window_size=8 base_num_decoder_layers=1"},
       {"gemma3", "gemma3-4b sliding_window_size=8 base_num_decoder_layers=6"},
-      {"gemma4", "gemma4-26b base_num_decoder_layers=2 num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8" + gemma4},
+      {"gemma4",
+       "gemma4-26b base_num_decoder_layers=2 num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8" + gemma4},
       {"gemma4_small",
        "gemma4-e2b base_num_decoder_layers=4 num_kv_shared_layers=2 hidden_size_per_layer_input=4 "
-       "vocab_size_per_layer_input=300" + gemma4},
+       "vocab_size_per_layer_input=300" +
+           gemma4},
       {"gpt_oss", "gpt-oss-20b sliding_window_size=8 base_num_decoder_layers=2 num_experts=5 base_moe_mlp_dim=8"},
       {"llama4",
        "llama4-17b-128e chunk_attn_window_size=8 base_num_decoder_layers=2 inhomogeneous_layer_cycle_interval=2 "

@@ -34,8 +34,6 @@ TEST_P(FromScratch, TheExportGivesTheSameLogits) {
 
 TEST_P(FromScratch, TheCacheAgreesWithTheWholePass) { ExpectCacheAgrees(model_.config(), model_.weights(), tokens_); }
 
-const std::string kGemma = "mlp_activations=[gelu, linear]|logits_via_embedding=true|";
-const std::string kSliding = "sliding_window_size=5|use_post_attn_norm=true|use_post_ffw_norm=true|";
 const std::string kOlmo =
     "decoder_block=olmo3|inhomogeneous_layer_cycle_interval=4|sliding_window_size=5|use_qk_norm=true|"
     "base_num_decoder_layers=5|";

@@ -11,8 +11,6 @@ using testing::HasSubstr;
 using Json = nlohmann::json;
 
 const std::string kSizes = "base_emb_dim=32|head_dim=8|base_mlp_dim=64|vocab_size=800|";
-const std::string kGemma = "mlp_activations=[gelu, linear]|logits_via_embedding=true|";
-const std::string kSliding = "sliding_window_size=5|use_post_attn_norm=true|use_post_ffw_norm=true|";
 const std::string kYarn = "rope_type=yarn|rope_factor=4|rope_max_timescale=100|original_max_position_embeddings=256|";
 
 // The fixture's byte-level tokenizer after a JSON merge patch.

@@ -45,9 +45,9 @@ struct Changed {
 };
 
 TEST(Import, FillsAnyPiecesOfTheWeights) {
-  for (const char* family :
-       {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3", "qwen2", "qwen3", "qwen3_next",
- "mixtral", "../stored_forms/qwen3_vl_moe", "../stored_forms/mixtral_fused", "../stored_forms/fp8_ragged"}) {
+  for (const char* family : {"llama", "gpt2", "gemma2", "gemma3_text", "gemma4_text_small", "gpt_oss_mxfp4", "olmo3",
+                             "qwen2", "qwen3", "qwen3_next", "mixtral", "../stored_forms/qwen3_vl_moe",
+                             "../stored_forms/mixtral_fused", "../stored_forms/fp8_ragged"}) {
     const auto model = Pretrained::Open(Fixture("transformers") / family);
     const NamedArrays whole = WeightsOf(*model, model->config());
     NamedPieces pieces;
@@ -111,7 +111,8 @@ TEST(Import, TakesTheTextPartsOfLlama4AndGemma4) {
 
 // Recorded by tests/oracles/stored_forms_oracle.py.
 TEST(Import, TakesFusedExpertsFp8AndTheTextPartsOfQwen) {
-  for (const char* name : {"mixtral_fused", "fp8", "fp8_ragged", "qwen3_vl", "qwen3_vl_moe", "qwen3_omni_moe", "qwen3_5", "qwen3_5_moe"}) {
+  for (const char* name :
+       {"mixtral_fused", "fp8", "fp8_ragged", "qwen3_vl", "qwen3_vl_moe", "qwen3_omni_moe", "qwen3_5", "qwen3_5_moe"}) {
     const Path folder = Fixture("stored_forms") / name;
     const NamedArrays record = ReadSafetensors(folder / "record.safetensors");
     EXPECT_TRUE(Close(LogitsOf(folder, record.at("inputs")), record.at("logits"), 1e-4)) << name;
@@ -166,7 +167,8 @@ TEST(Import, DecodesMxfp4AndNamesItsFaults) {
   EXPECT_TRUE(Close(LogitsOf(original, record.at("inputs")), record.at("logits"), 1e-4));
 
   EXPECT_THAT(ErrorWith(original, {{"quantization_config", nullptr}}), HasSubstr("down_proj_blocks' is U8"));
-  EXPECT_THAT(ErrorWith(original, {{"intermediate_size", 64}}), HasSubstr("is MXFP4[3, 32, 64], and should be [3, 64, 64]"));
+  EXPECT_THAT(ErrorWith(original, {{"intermediate_size", 64}}),
+              HasSubstr("is MXFP4[3, 32, 64], and should be [3, 64, 64]"));
 }
 
 TEST(Import, ReadsTheOlderSpellingOfRotations) {
@@ -205,7 +207,8 @@ TEST(Import, RefusesByNameWhatWouldChangeTheResult) {
            {"qwen3_next", R"({"mlp_only_layers": [0]})", "mlp_only_layers"},
            {"qwen3_next", R"({"shared_expert_intermediate_size": 4})", "shared_expert_intermediate_size"},
            {"qwen3_5_text", R"({"hidden_act": "relu"})", "hidden_act"},
-           {"qwen3_5_text", R"({"layer_types": ["linear_attention", "full_attention", "full_attention"]})", "layer_types"},
+           {"qwen3_5_text", R"({"layer_types": ["linear_attention", "full_attention", "full_attention"]})",
+            "layer_types"},
            {"gemma2", R"({"num_hidden_layers": 3})", "num_hidden_layers"},
            {"gemma3_text", R"({"use_bidirectional_attention": true})", "use_bidirectional_attention"},
            {"gemma3_text", R"({"rope_parameters": {"sliding_attention": {"rope_type": "linear"}}})", "sliding_att"},
@@ -240,9 +243,9 @@ TEST(Import, PublishedConfigsHaveTheirPublishedSizes) {
                                                                        {"Meta-Llama-3.1-8B", 8'030'261'248},
                                                                        {"Mistral-7B-v0.1", 7'241'732'096},
                                                                        {"Mixtral-8x7B-v0.1", 46'702'792'704},
-{"Qwen3-30B-A3B", 30'532'122'624},
-{"Qwen3-8B-FP8", 8'190'735'360},
-{"Olmo-3.1-32B-Instruct", 32'233'522'176},
+                                                                       {"Qwen3-30B-A3B", 30'532'122'624},
+                                                                       {"Qwen3-8B-FP8", 8'190'735'360},
+                                                                       {"Olmo-3.1-32B-Instruct", 32'233'522'176},
                                                                        {"Qwen2.5-0.5B", 494'032'768},
                                                                        {"Qwen3-0.6B", 596'049'920},
                                                                        {"gemma-7b", 8'537'680'896},

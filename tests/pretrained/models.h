@@ -10,6 +10,9 @@
 
 namespace weft {
 
+inline const std::string kGemma = "mlp_activations=[gelu, linear]|logits_via_embedding=true|";
+inline const std::string kSliding = "sliding_window_size=5|use_post_attn_norm=true|use_post_ffw_norm=true|";
+
 inline NamedArrays WeightsOf(const Pretrained& model, const Config& config) {
   NamedArrays weights = AllocateWeights(ModelWeights(config));
   model.LoadWeights(config, weights);

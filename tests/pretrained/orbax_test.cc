@@ -137,7 +137,9 @@ TEST(Orbax, AModelThatMaxTextWouldComputeOtherwiseIsNotExported) {
         "decoder_block=gemma2 normalization_layer_epsilon=0.001", "attention_type=local_sliding sliding_window_size=5",
         "decoder_block=qwen3 attention_bias=true", "decoder_block=mistral attn_logits_soft_cap=5",
         "rope_type=llama3.1 llama3_rope_factor=32", "model_name=gemma3-4b query_pre_attn_scalar=11",
-        "model_name=olmo3-7b local_rope_use_scale=false", "model_name=qwen3-30b-a3b override_model_config=true weight_form=transformers norm_topk_prob=false", "weight_form=transformers final_logits_soft_cap=3"}) {
+        "model_name=olmo3-7b local_rope_use_scale=false",
+        "model_name=qwen3-30b-a3b override_model_config=true weight_form=transformers norm_topk_prob=false",
+        "weight_form=transformers final_logits_soft_cap=3"}) {
     EXPECT_THAT(WriteMaxTextConfig(ConfigOf(keys)).lost, HasSubstr(Split(keys).back()));
   }
   for (const std::string name : {"gemma3-27b", "olmo3-7b", "llama3.1-8b", "qwen2.5-7b", "gpt2"}) {

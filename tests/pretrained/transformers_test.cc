@@ -84,10 +84,11 @@ TEST_P(AgainstTransformers, ImportThenExportGivesTheSameBits) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, AgainstTransformers,
-                         testing::Values("deepseek_v2", "deepseek_v3", "deepseek_v32", "deepseek_v4", "llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text",
-                                         "gemma4_text", "gemma4_text_experts", "gemma4_text_small", "gpt_oss",
-                                         "llama4_text", "olmo3", "gpt2", "mixtral", "qwen3_moe", "qwen3_next",
-                                         "qwen3_5_text", "qwen3_5_moe_text"),
+                         testing::Values("deepseek_v2", "deepseek_v3", "deepseek_v32", "deepseek_v4", "llama",
+                                         "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "gemma4_text",
+                                         "gemma4_text_experts", "gemma4_text_small", "gpt_oss", "llama4_text", "olmo3",
+                                         "gpt2", "mixtral", "qwen3_moe", "qwen3_next", "qwen3_5_text",
+                                         "qwen3_5_moe_text"),
                          [](const auto& info) { return info.param; });
 
 TEST(RealModels, GiveTransformersGreedyTokens) {

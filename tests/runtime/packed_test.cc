@@ -26,11 +26,6 @@ Array Unpacked(Arrays matrix) {
                  [](const Tensors& t) { return Tensors{TakeColumns({t.begin(), t.end() - 1}, t.back(), kDepth)}; })[0];
 }
 
-Array Transposed(const Array& x) {
-  const int64_t rows = x.shape()[0];
-  return Tabulate(kF32, {x.shape()[1], rows}, [&](int64_t i) { return x.At(i % rows * x.shape()[1] + i / rows); });
-}
-
 TEST(Packed, KeepsWeightsAndProductsToItsPrecision) {
   const Array x = Normal({7, kDepth}, 1);
   const Array w = Normal({kDepth, kColumns}, 2, 0.05);

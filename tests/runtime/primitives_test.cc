@@ -38,12 +38,6 @@ Array PlainProduct(const Array& a, const Array& b, const Array& addend) {
   });
 }
 
-Array Transposed(const Array& x) {
-  const int64_t rows = x.shape()[0];
-  const int64_t columns = x.shape()[1];
-  return Tabulate(x.dtype(), {columns, rows}, [&](int64_t i) { return x.At(i % rows * columns + i / rows); });
-}
-
 TEST(Matmul, MatchesAPlainLoopInEveryLayout) {
   for (const Shape& size : {Shape{1, 1, 1}, {7, 67, 33}, {53, 16, 1601}, {1063, 5, 18}, {13, 600, 770}}) {
     for (const DType dtype : {kF32, kBF16}) {

@@ -22,6 +22,12 @@ inline std::vector<double> Values(const Array& array) {
   return values;
 }
 
+inline Array Transposed(const Array& x) {
+  const int64_t rows = x.shape()[0];
+  const int64_t columns = x.shape()[1];
+  return Tabulate(x.dtype(), {columns, rows}, [&](int64_t i) { return x.At(i % rows * columns + i / rows); });
+}
+
 // The norm of the difference is at most `tolerance` times the norm of what is expected.
 inline testing::AssertionResult Close(const Array& actual, const Array& expected, double tolerance) {
   if (actual.shape() != expected.shape()) {

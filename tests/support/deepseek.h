@@ -24,8 +24,8 @@ inline const Strings kIndexer{"use_indexer=true", "q_lora_rank=8", "indexer_n_he
                               "indexer_topk=3"};
 inline const Strings kTaught{"indexer_sparse_training=true", "indexer_loss_scaling_factor=0.5"};
 
-inline const Strings kEngram{"mhc_expansion_rate=2", "sinkhorn_iterations=2", "engram_layers=[1]", "engram_num_heads=2",
- "engram_head_dim=4", "engram_vocab_bases=[11,17]"};
+inline const Strings kEngram{"mhc_expansion_rate=2", "sinkhorn_iterations=2", "engram_layers=[1]",
+                             "engram_num_heads=2",   "engram_head_dim=4",     "engram_vocab_bases=[11,17]"};
 
 // Its layers see no summaries, chosen ones and all, and the last four are stacked.
 inline const Strings kCompressed = kFewExperts + kIndexer +
@@ -47,7 +47,8 @@ inline const Strings kCompressed = kFewExperts + kIndexer +
 // While a new model's streams are all alike, how they are read and mixed does not matter, so those weights' gradients
 // are mostly rounding.
 inline bool BlendsStreams(const std::string& weight) {
-  return weight.find("/mhc_") != weight.npos && (weight.find("/pre_") != weight.npos || weight.find("/res_") != weight.npos);
+  return weight.find("/mhc_") != weight.npos &&
+         (weight.find("/pre_") != weight.npos || weight.find("/res_") != weight.npos);
 }
 
 }  // namespace weft

@@ -9,7 +9,7 @@ namespace {
 
 using testing::HasSubstr;
 
-Config Mixture(Strings changes = {}) {
+Config Sparse(Strings changes = {}) {
   changes.insert(changes.begin(), {"decoder_block=mixtral", "num_experts=4", "num_experts_per_tok=2",
                                    "base_moe_mlp_dim=8", "base_num_decoder_layers=2"});
   return MeshConfig(1, changes);
@@ -30,7 +30,7 @@ Metrics FirstStep(const Config& config, bool flat_routers, const std::function<v
 }
 
 TEST(Experts, PaddingTakesNoRoomAndCountsInNothing) {
-  const Config config = Mixture({"capacity_factor=0.5", "load_balance_loss_weight=0.5"});
+  const Config config = Sparse({"capacity_factor=0.5", "load_balance_loss_weight=0.5"});
   const auto padded_with = [&](int32_t token) {
     return FirstStep(config, false, [&](Batch& batch) {
       for (int64_t i = 0; i < batch.inputs.count(); ++i) {
@@ -45,7 +45,7 @@ TEST(Experts, PaddingTakesNoRoomAndCountsInNothing) {
 }
 
 TEST(Experts, TheMetricsDescribeARouterThatCollapsed) {
-  const Metrics metrics = FirstStep(Mixture({"num_experts=8", "capacity_factor=1", "load_balance_loss_weight=0.5"}),
+  const Metrics metrics = FirstStep(Sparse({"num_experts=8", "capacity_factor=1", "load_balance_loss_weight=0.5"}),
                                     true, [](Batch& batch) { std::ranges::fill(batch.segments.ints(), 1); });
   EXPECT_EQ(metrics.at("experts/max_load"), 4);
   EXPECT_EQ(metrics.at("experts/idle"), 6);
@@ -56,9 +56,9 @@ TEST(Experts, TheMetricsDescribeARouterThatCollapsed) {
 
 TEST(Experts, AnEvaluationLeavesTheBalanceLossOut) {
   const auto backend = MakeCpuBackend(1);
-  TrainStep step(Mixture(), *backend);
+  TrainStep step(Sparse(), *backend);
   StartAtRandom(step);
-  EXPECT_EQ(EvalLoss(Mixture({"load_balance_loss_weight=1"}), *backend, step), EvalLoss(Mixture(), *backend, step));
+  EXPECT_EQ(EvalLoss(Sparse({"load_balance_loss_weight=1"}), *backend, step), EvalLoss(Sparse(), *backend, step));
 }
 
 TEST(Experts, SettingsThatCannotWorkAreNamed) {
@@ -73,7 +73,7 @@ TEST(Experts, SettingsThatCannotWorkAreNamed) {
            {kLatent + Strings{"n_routing_groups=3", "topk_routing_group=1"}, "must divide num_experts"},
            {kLatent + Strings{"n_routing_groups=2"}, "topk_routing_group must"},
            {kLatent + Strings{"first_num_dense_layers=4"}, "above the number of layers"}}) {
-    EXPECT_THAT(ErrorOf([&] { ModelWeights(Mixture(changes)); }), HasSubstr(named));
+    EXPECT_THAT(ErrorOf([&] { ModelWeights(Sparse(changes)); }), HasSubstr(named));
   }
 }
 

@@ -63,7 +63,8 @@ TEST_P(AgainstMaxText, TenStepsAgree) {
       if (name == "param_norm" && config_.use_qk_clip) continue;  // MaxText takes it after the clip.
       const double expected = record_.at(name).At(i);
       const bool warms_up = name == "loss" && GetParam() == "deepseek_warm_up";  // MaxText then has no other loss.
-      EXPECT_NEAR(step.metrics().at("learning/" + (warms_up ? "indexer_loss" : name)), expected, 1e-4 * expected) << name << " at step " << i;
+      EXPECT_NEAR(step.metrics().at("learning/" + (warms_up ? "indexer_loss" : name)), expected, 1e-4 * expected)
+          << name << " at step " << i;
     }
     // MaxText logs the sum of the micro-batches' means, and Weft the mean.
     const double z_loss = record_.at("z_loss").At(i) / static_cast<double>(config_.gradient_accumulation_steps);
@@ -77,8 +78,10 @@ TEST_P(AgainstMaxText, TenStepsAgree) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, AgainstMaxText,
-                         testing::Values("deepseek_mtp", "deepseek_streams", "deepseek_qk_clip", "deepseek_indexer", "deepseek_warm_up", "llama2", "default_block", "tied_sgd", "gpt3", "muon", "muon_by_head",
-                                         "masked_adam_pax", "mixtral_dropping", "qwen3_custom_moe", "envy", "sigmoid_router", "megatron_loss", "moba", "gpt_oss", "llama4"));
+                         testing::Values("deepseek_mtp", "deepseek_streams", "deepseek_qk_clip", "deepseek_indexer",
+                                         "deepseek_warm_up", "llama2", "default_block", "tied_sgd", "gpt3", "muon",
+                                         "muon_by_head", "masked_adam_pax", "mixtral_dropping", "qwen3_custom_moe",
+                                         "envy", "sigmoid_router", "megatron_loss", "moba", "gpt_oss", "llama4"));
 
 TEST(Schedule, GivesMaxTextsRates) {
   for (const nlohmann::json& record : MaxTextRecord("schedules.json")) {

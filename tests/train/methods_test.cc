@@ -52,19 +52,19 @@ TEST(Distillation, LossAndGradientsAreMaxTexts) {
   }
 }
 
-struct Outcome {
+struct MethodOutcome {
   std::vector<double> numbers;
   NamedArrays changes;
 };
 
-Outcome ThreeSteps(Config config, Backend& backend) {
+MethodOutcome ThreeSteps(Config config, Backend& backend) {
   config.teacher_model = std::make_shared<Config>(MeshConfig(1, {"decoder_block=qwen3", "base_mlp_dim=16"}));
   TrainStep step(config, backend);
   const auto random = [](const Weights& all, uint64_t seed) {
     return [=](const NamedPieces& weights) { InitializeWeights(all, seed, weights); };
   };
   step.Start(random(step.weights(), 0), random(ModelWeights(*config.teacher_model), 1));
-  Outcome outcome;
+  MethodOutcome outcome;
   PackedRows rows;
   for (int i = 0; i < 3; ++i) {
     rows.Next(step.batch());
@@ -84,13 +84,13 @@ class EachMethod : public testing::TestWithParam<Strings> {
   void ExpectOneDevicesNumbers(int devices, Strings keys, Backend& backend) const {
     SCOPED_TRACE(testing::PrintToString(keys));
     keys.insert(keys.end(), GetParam().begin(), GetParam().end());
-    const Outcome actual = ThreeSteps(MeshConfig(devices, keys), backend);
+    const MethodOutcome actual = ThreeSteps(MeshConfig(devices, keys), backend);
     EXPECT_THAT(actual.numbers, testing::Pointwise(testing::DoubleNear(1e-4), expected_.numbers));
     for (const auto& [name, change] : expected_.changes)
       EXPECT_TRUE(Close(actual.changes.at(name), change, 2e-4)) << name;
   }
 
-  Outcome expected_ = ThreeSteps(MeshConfig(1, GetParam()), *MakeCpuBackend(1));
+  MethodOutcome expected_ = ThreeSteps(MeshConfig(1, GetParam()), *MakeCpuBackend(1));
 };
 
 // The rows have unequal numbers of tokens and of sequences.

@@ -77,7 +77,7 @@ TEST(Optimizer, MomentsAndGradientsCanBeBfloat16) {
 TEST(Optimizer, FindsTheSpikesThatMaxTextFinds) {
   const nlohmann::json record = MaxTextRecord("spikes.json");
   Function function{{Parameter({kF32}), Parameter({kF32})}, {}};
-  const Verdict verdict = JudgeStep({8, 2}, function.parameters[0], function.parameters[1]);
+  const SpikeVerdict verdict = JudgeStep({8, 2}, function.parameters[0], function.parameters[1]);
   Arrays arguments{Array(kF32, {}), Array(kF32, {})};
   function.results = {verdict.usual, verdict.count};
   for (const Slot& slot : verdict.slots) {

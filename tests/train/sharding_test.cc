@@ -17,7 +17,7 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-Strings Words(const std::string& text) {
+Strings SplitAtSpaces(const std::string& text) {
   std::istringstream stream(text);
   return {std::istream_iterator<std::string>(stream), {}};
 }
@@ -52,11 +52,11 @@ struct Case {
 
 void ExpectOneDevicesNumbers(const Case& c, Backend& backend) {
   SCOPED_TRACE(fmt::format("{} devices, {} rows: {} {}", c.devices, c.rows, c.mesh, c.model));
-  Config config = MeshConfig(c.devices, Words(c.mesh + " " + c.model), c.rows);
+  Config config = MeshConfig(c.devices, SplitAtSpaces(c.mesh + " " + c.model), c.rows);
   config.eval_per_device_batch_size = static_cast<double>(c.rows) / c.devices;
   static std::map<std::pair<std::string, int64_t>, Outcome> references;
   Outcome& expected = references[{c.model, c.rows}];
-  if (expected.steps.empty()) expected = FiveSteps(MeshConfig(1, Words(c.model), c.rows), *MakeCpuBackend(1));
+  if (expected.steps.empty()) expected = FiveSteps(MeshConfig(1, SplitAtSpaces(c.model), c.rows), *MakeCpuBackend(1));
 
   Outcome actual;
   ASSERT_NO_THROW(actual = FiveSteps(config, backend));
@@ -120,7 +120,7 @@ TEST(Sharding, TheSpeedrunWithItsCurriculum) {
         "target_length_schedule=[8,32] window_warmup_start=3 steps=6 "
         "normalization_layer_epsilon=1";  // Or norms would undo the gains, whose gradients would be mostly rounding.
     if (c.mesh.starts_with("ici_pipeline")) {
-      EXPECT_THAT([&] { Strategy{MeshConfig(c.devices, Words(c.mesh + " " + c.model))}; },
+      EXPECT_THAT([&] { Strategy{MeshConfig(c.devices, SplitAtSpaces(c.mesh + " " + c.model))}; },
                   ThrowsMessage<DoesNotDivide>(HasSubstr("a pipeline cannot do")));
       c.model += " value_embeddings=false";
     }
@@ -151,9 +151,11 @@ TEST(Sharding, ChosenBlocksSinksAndSharedKeys) {
 }
 
 TEST(Sharding, DeepSeeksLossesAndClip) {
-  const Strings latent = kLatent + kIndexer + kTaught + Strings{"mtp_num_layers=1 use_qk_clip=true qk_clip_threshold=3"};
+  const Strings latent =
+      kLatent + kIndexer + kTaught + Strings{"mtp_num_layers=1 use_qk_clip=true qk_clip_threshold=3"};
   for (const Strings& keys : {latent, kCompressed + kTaught}) {
-    const std::string model = fmt::format("{} normalization_layer_epsilon=1 sharding_tolerance=1", fmt::join(keys, " "));
+    const std::string model =
+        fmt::format("{} normalization_layer_epsilon=1 sharding_tolerance=1", fmt::join(keys, " "));
     ExpectOneDevicesNumbers({8, "ici_tensor_parallelism=2 ici_context_parallelism=2", model});
     ExpectOneDevicesNumbers({4, "ici_expert_parallelism=2 gradient_accumulation_steps=2", model});
   }
@@ -167,11 +169,13 @@ TEST(Sharding, ExpertsAndTheirSideOutputs) {
     ExpectOneDevicesNumbers({4, mesh, "decoder_block=mixtral capacity_factor=1" + experts});
   }
   const std::string biased = fmt::format("{} routed_bias_update_rate=0.05{}", fmt::join(kLatent, " "), experts);
-  ExpectOneDevicesNumbers({4, "ici_context_parallelism=2 ici_expert_parallelism=2 gradient_accumulation_steps=2", biased});
+  ExpectOneDevicesNumbers(
+      {4, "ici_context_parallelism=2 ici_expert_parallelism=2 gradient_accumulation_steps=2", biased});
 }
 
 TEST(Sharding, HyperConnectionsAndEngram) {
-  const std::string model = fmt::format("{} normalization_layer_epsilon=1 engram_seed=1", fmt::join(kLatent + kEngram, " "));
+  const std::string model =
+      fmt::format("{} normalization_layer_epsilon=1 engram_seed=1", fmt::join(kLatent + kEngram, " "));
   ExpectOneDevicesNumbers({8, "ici_tensor_parallelism=2 ici_context_parallelism=2", model});
 }
 
@@ -303,7 +307,7 @@ TEST(Sharding, RandomRules) {
 TrainStep Compiled(int devices, const std::string& changes) {
   static std::map<int, std::unique_ptr<Backend>> backends;
   if (!backends[devices]) backends[devices] = MakeCpuBackend(1, devices);
-  return {MeshConfig(devices, Words(changes)), *backends[devices]};
+  return {MeshConfig(devices, SplitAtSpaces(changes)), *backends[devices]};
 }
 
 TEST(Sharding, StateShrinksWithTheMesh) {

@@ -15,6 +15,12 @@ using Path = std::filesystem::path;
 
 inline bool IsUrl(const Path& path) { return path.native().starts_with("s3://") || path.native().starts_with("gs://"); }
 
+// A regular file on a disk. False also if it cannot be looked at.
+inline bool IsFile(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
 class OpenFile;
 
 // An open file. Every failure is an Error that names the path and the cause, a full disk too.

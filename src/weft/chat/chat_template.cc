@@ -30,7 +30,7 @@ Value ReadObjects(std::string_view text, std::string_view name) {
   return list;
 }
 
-Value ReadMessages(std::string_view text) {
+Value ParseMessages(std::string_view text) {
   Value messages = ReadObjects(text, "messages");
   Require(!messages.items().empty(), "messages is empty");
   for (size_t i = 0; i < messages.items().size(); ++i) {
@@ -119,7 +119,7 @@ ChatTemplate::ChatTemplate(std::string_view tokenizer_config, const Config& conf
 
 jinja::Rendering ChatTemplate::Render(const Conversation& conversation) const {
   const bool has_tools = !conversation.tools.empty();
-  Entries variables{{"messages", ReadMessages(conversation.messages)},
+  Entries variables{{"messages", ParseMessages(conversation.messages)},
                     {"tools", has_tools ? ReadObjects(conversation.tools, "tools") : Value()},
                     {"add_generation_prompt", conversation.add_generation_prompt}};
   for (const auto& [name, value] : parts_->variables) Assign(variables, name, value);

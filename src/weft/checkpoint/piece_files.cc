@@ -12,7 +12,7 @@
 namespace weft {
 namespace {
 
-constexpr int64_t kMostIndexBytes = 1 << 30;
+constexpr int64_t kMostPieceIndexBytes = 1 << 30;
 
 std::string PlainName(std::string_view stem) { return fmt::format("{}.safetensors", stem); }
 std::string IndexName(std::string_view stem) { return fmt::format("{}.index.json", stem); }
@@ -101,7 +101,7 @@ auto Blaming(const Path& path, const Action& action) {
 
 PieceIndex ReadIndex(const Path& path, const NamedChecksums& files) {
   const CheckedFile file(path, ChecksumsOf(path, files));
-  Require(file.size() <= kMostIndexBytes, "{} is too large for an index", path.string());
+  Require(file.size() <= kMostPieceIndexBytes, "{} is too large for an index", path.string());
   std::string text(file.size(), '\0');
   file.Read(0, std::as_writable_bytes(std::span(text)));
   return Blaming(path, [&] { return ParsePieceIndex(text); });

@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostNesting = 5;  // The index, a tensor, its pieces, a piece, its shape.
+constexpr int kMostPieceIndexNesting = 5;  // The index, a tensor, its pieces, a piece, its shape.
 
 Shape ParseShape(const Json& list) {
   const auto is_size = [](const Json& size) { return size.is_number_unsigned() && size <= uint64_t{1} << 60; };
@@ -52,7 +52,7 @@ std::string ToJson(const PieceIndex& index) {
 }
 
 PieceIndex ParsePieceIndex(std::string_view json) try {
-  RequireShallow(json, kMostNesting);
+  RequireShallow(json, kMostPieceIndexNesting);
   const Json parsed = Json::parse(json);
   Require(parsed.is_object(), "it is not a JSON object");
   PieceIndex index;

@@ -21,7 +21,7 @@ void Print(std::string_view text) {
 }
 
 // A byte past the limit, so that the reader of messages refuses it.
-std::string ReadInput() {
+std::string ReadTemplateInput() {
   std::string text(jinja::kMostTextBytes + 1, '\0');
   text.resize(std::cin.read(text.data(), std::ssize(text)).gcount());
   return text;
@@ -66,7 +66,7 @@ void RenderInput(std::span<const std::string> args) {
   Require<UsageError>(config.system_prompt.empty(),
                       "--render takes the system message among the others, not from system_prompt");
   const ChatTemplate chat = OpenTemplate(name, config);
-  conversation.messages = ReadInput();
+  conversation.messages = ReadTemplateInput();
   Print(chat.Render(conversation).text);
 }
 

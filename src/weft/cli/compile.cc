@@ -27,7 +27,7 @@ std::unique_ptr<Backend> OpenTarget(Config& config) {
   return backend;
 }
 
-std::vector<std::pair<std::string, int64_t>> Parts(const Bytes& bytes) {
+std::vector<std::pair<std::string, int64_t>> NamedBytes(const Bytes& bytes) {
   return {{"arguments", bytes.arguments}, {"results", bytes.results}, {"aliased", bytes.aliased},
           {"temporary", bytes.temporary}, {"code", bytes.code},       {"total", bytes.total()}};
 }
@@ -44,8 +44,8 @@ std::map<std::string, double> MainCosts(const pjrt::Program& program) {
 std::string ToTables(const pjrt::Program& program) {
   const pjrt::Analysis memory = program.Analyze();
   TableRows rows{{"Bytes for each device", "On the device", "On the host"}};
-  const auto device = Parts(memory.device);
-  const auto host = Parts(memory.host);
+  const auto device = NamedBytes(memory.device);
+  const auto host = NamedBytes(memory.host);
   for (size_t i = 0; i < device.size(); ++i) {
     rows.push_back({device[i].first, WithCommas(device[i].second), WithCommas(host[i].second)});
   }
@@ -58,8 +58,9 @@ std::string ToTables(const pjrt::Program& program) {
 std::string ToJson(const pjrt::Program& program, double seconds, bool fits) {
   std::string text = fmt::format(R"({{"seconds": {:.1f}, "fits": {})", seconds, fits);
   const pjrt::Analysis memory = program.Analyze();
-  for (const auto& [name, bytes] : Parts(memory.device)) text += fmt::format(R"(, "{}_bytes": {})", name, bytes);
-  for (const auto& [name, bytes] : Parts(memory.host)) text += fmt::format(R"(, "host_{}_bytes": {})", name, bytes);
+  for (const auto& [name, bytes] : NamedBytes(memory.device)) text += fmt::format(R"(, "{}_bytes": {})", name, bytes);
+  for (const auto& [name, bytes] : NamedBytes(memory.host))
+    text += fmt::format(R"(, "host_{}_bytes": {})", name, bytes);
   for (const auto& [name, cost] : MainCosts(program)) text += fmt::format(R"(, "{}": {})", name, cost);
   return text + "}\n";
 }

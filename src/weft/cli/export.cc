@@ -15,24 +15,25 @@
 namespace weft {
 namespace {
 
-struct Format {
+struct ExportFormat {
   std::string_view name;
   void (*write)(Config config, const Pretrained& model, const Path& destination);
 };
 
-constexpr Format kFormats[] = {{"hf", Export}, {"orbax", ExportOrbax}, {"gguf", ExportGguf}, {"peft", ExportPeft}};
+constexpr ExportFormat kFormats[] = {
+    {"hf", Export}, {"orbax", ExportOrbax}, {"gguf", ExportGguf}, {"peft", ExportPeft}};
 
 // Takes --format NAME, or --format=NAME, out of the arguments.
-const Format& TakeFormat(Strings& args) {
+const ExportFormat& TakeFormat(Strings& args) {
   const auto is_option = [](const std::string& arg) { return arg == "--format" || arg.starts_with("--format="); };
   auto option = std::ranges::find_if(args, is_option);
   if (option == args.end()) return kFormats[0];
   if (*option == "--format" && option + 1 != args.end()) option = args.erase(option);
   const std::string name = option->starts_with("--format=") ? option->substr(option->find('=') + 1) : *option;
   args.erase(option);
-  const Format* format = std::ranges::find(kFormats, name, &Format::name);
+  const ExportFormat* format = std::ranges::find(kFormats, name, &ExportFormat::name);
   Require<UsageError>(format != std::end(kFormats) && std::ranges::none_of(args, is_option), "--format takes one of {}",
-                      fmt::join(std::views::transform(kFormats, &Format::name), ", "));
+                      fmt::join(std::views::transform(kFormats, &ExportFormat::name), ", "));
   return *format;
 }
 
@@ -40,7 +41,7 @@ const Format& TakeFormat(Strings& args) {
 
 int ExportCommand(std::span<const std::string> args) {
   Strings rest(args.begin(), args.end());
-  const Format& format = TakeFormat(rest);
+  const ExportFormat& format = TakeFormat(rest);
   Require<UsageError>(
       rest.size() >= 2 && !rest[1].empty() && !rest[1].starts_with('-') && rest[1].find('=') == std::string::npos,
       "name the model and then a new folder, as in `weft export out/a my-model`");

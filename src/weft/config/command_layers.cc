@@ -27,12 +27,12 @@ std::string WhyNotASetting(const std::string& argument) {
 
 }  // namespace
 
-Layer ReadArgumentLayer(std::span<const std::string> args, Findings& findings) {
+Layer ReadArgumentLayer(std::span<const std::string> args, Remarks& remarks) {
   Layer layer;
   const auto give = [&](std::string_view name, const Yaml& value) {
     const std::string key = TableName(name);
     if (layer.contains(key) && !SameMeaning(layer[key].value, value)) {
-      findings.notes.push_back(fmt::format("{} is given more than once; only the last counts", key));
+      remarks.notes.push_back(fmt::format("{} is given more than once; only the last counts", key));
     }
     layer[key] = {value};
   };
@@ -40,10 +40,10 @@ Layer ReadArgumentLayer(std::span<const std::string> args, Findings& findings) {
     const size_t equals = argument.find('=');
     const std::string key = argument.substr(0, equals);
     if (equals == std::string::npos || key.empty() || key.starts_with('-')) {
-      findings.Fault(Yaml::Scalar(key.empty() ? argument.substr(0, 1) : key).Show(), WhyNotASetting(argument));
+      remarks.Fault(Yaml::Scalar(key.empty() ? argument.substr(0, 1) : key).Show(), WhyNotASetting(argument));
       continue;
     }
-    findings.Try(key, [&] {
+    remarks.Try(key, [&] {
       const Yaml value = ReadValue(TableName(key), argument.substr(equals + 1));
       if (value.kind != Yaml::Kind::kMap || !IsSection(key)) return give(key, value);
       for (size_t i = 0; i + 1 < value.items.size(); i += 2) give(key + "." + value.items[i].text, value.items[i + 1]);
@@ -52,7 +52,7 @@ Layer ReadArgumentLayer(std::span<const std::string> args, Findings& findings) {
   return layer;
 }
 
-Layer ReadEnvironmentLayer(Findings& findings) {
+Layer ReadEnvironmentLayer(Remarks& remarks) {
   Layer layer;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -62,10 +62,10 @@ Layer ReadEnvironmentLayer(Findings& findings) {
     const std::string key = TableName(Lower(variable.substr(2)));
     // Other programs have M_ variables too, so an unknown one is no error.
     if (FindKey(key) == nullptr && FindOtherKey(key) == nullptr) {
-      findings.notes.push_back(fmt::format("{} is ignored: there is no key {}{}", variable, key, SuggestKey(key)));
+      remarks.notes.push_back(fmt::format("{} is ignored: there is no key {}{}", variable, key, SuggestKey(key)));
       continue;
     }
-    findings.Try(variable, [&] { layer[key] = {ReadValue(key, text.substr(equals + 1)), variable}; });
+    remarks.Try(variable, [&] { layer[key] = {ReadValue(key, text.substr(equals + 1)), variable}; });
   }
   return layer;
 }

@@ -42,17 +42,17 @@ bool IsAsShipped(std::string_view name, const Yaml& value) {
   if (name == "data_sharding" && value.items.size() == 1) return IsDefault(name, value.items[0]);
   if (name != "logical_axis_rules") return IsDefault(name, value);
   Config config;
-  return Findings().Try("", [&] { FindKey(name)->Set(config, value); }) && ActAsDefaultRules(config.logical_axis_rules);
+  return Remarks().Try("", [&] { FindKey(name)->Set(config, value); }) && ActAsDefaultRules(config.logical_axis_rules);
 }
 
 // A section such as lora becomes dotted keys. Any other map is the value of its key.
-void Flatten(const Yaml& map, const std::string& prefix, std::string_view file, Layer& layer, Findings& findings) {
+void Flatten(const Yaml& map, const std::string& prefix, std::string_view file, Layer& layer, Remarks& remarks) {
   std::set<std::string> given;
   for (size_t i = 0; i + 1 < map.items.size(); i += 2) {
     const std::string name = prefix + map.items[i].text;
     const Yaml& value = map.items[i + 1];
     if (IsSection(name) && (value.kind == kMap || value.kind == kNull)) {
-      Flatten(value, name + ".", file, layer, findings);
+      Flatten(value, name + ".", file, layer, remarks);
       continue;
     }
     const std::string key = TableName(name);
@@ -60,39 +60,39 @@ void Flatten(const Yaml& map, const std::string& prefix, std::string_view file, 
     const auto [first, is_new] = layer.emplace(key, Setting{value, origin});
     // MaxText has a few keys both in a section and outside it.
     const bool twin = given.insert(name).second && SameMeaning(first->second.value, value);
-    if (!is_new && !twin) findings.Fault(origin, fmt::format("{} is also at {}; keep one", key, first->second.origin));
+    if (!is_new && !twin) remarks.Fault(origin, fmt::format("{} is also at {}; keep one", key, first->second.origin));
   }
 }
 
-Layer ParseLayer(std::string_view text, std::string_view file, Findings& findings) {
+Layer ParseLayer(std::string_view text, std::string_view file, Remarks& remarks) {
   const Yaml root = ParseYaml(text, file);
   Require(root.kind == kMap || root.kind == kNull, "{}:{}: expected lines of the form `key: value`", file, root.line);
-  if (root.kind == kNull) findings.notes.push_back(fmt::format("{} has no keys", file));
+  if (root.kind == kNull) remarks.notes.push_back(fmt::format("{} has no keys", file));
   Layer layer;
-  Flatten(root, "", file, layer, findings);
+  Flatten(root, "", file, layer, remarks);
   return layer;
 }
 
-Layer ReadOneFile(const Path& path, Findings& findings) {
+Layer ReadOneFile(const Path& path, Remarks& remarks) {
   Layer layer;
-  findings.Try("", [&] { layer = ParseLayer(ReadText(path, kMostFileBytes), path.string(), findings); });
+  remarks.Try("", [&] { layer = ParseLayer(ReadText(path, kMostFileBytes), path.string(), remarks); });
   return layer;
 }
 
-Layer PresetLayer(std::string_view keys, const std::string& origin, Findings& findings) {
-  Layer layer = ParseLayer(fmt::format("{{{}}}", keys), origin, findings);
+Layer PresetLayer(std::string_view keys, const std::string& origin, Remarks& remarks) {
+  Layer layer = ParseLayer(fmt::format("{{{}}}", keys), origin, remarks);
   for (auto& [key, setting] : layer) setting.origin = origin;
   return layer;
 }
 
 // MaxText's file of a model, used as a config, would otherwise lose what MaxText derives from model_name.
-void AddImpliedKeys(const Path& path, Layer& layer, Findings& findings) {
+void AddImpliedKeys(const Path& path, Layer& layer, Remarks& remarks) {
   const Preset* preset = FindPreset(path.stem().string());
   if (preset == nullptr || layer.contains("model_name") || !layer.contains("decoder_block")) return;
   for (auto& [key, setting] : layer) setting.of_model = true;
-  for (const auto& [key, setting] : PresetLayer(preset->implied, path.string(), findings)) {
+  for (const auto& [key, setting] : PresetLayer(preset->implied, path.string(), remarks)) {
     if (!layer.emplace(key, setting).second) continue;
-    findings.notes.push_back(fmt::format("the name of {} implies {}={}", path.string(), key, setting.value.text));
+    remarks.notes.push_back(fmt::format("the name of {} implies {}={}", path.string(), key, setting.value.text));
   }
 }
 
@@ -123,7 +123,7 @@ void DropUnsetKeys(Layer& layer) {
   }
 }
 
-Layer ReadChain(const Path& path, std::vector<Path> children, Findings& findings) {
+Layer ReadChain(const Path& path, std::vector<Path> children, Remarks& remarks) {
   if (IsAbsent(path)) {
     Require(IsBase(path), "the config file {} does not exist", path.string());
     return {};
@@ -134,17 +134,17 @@ Layer ReadChain(const Path& path, std::vector<Path> children, Findings& findings
   Require(children.size() < kLongestChain, "base_config leads through more than {} files", kLongestChain);
   children.push_back(path);
 
-  Layer layer = ReadOneFile(path, findings);
-  AddImpliedKeys(path, layer, findings);
-  findings.Try(path.string(), [&] { DropUnsetKeys(layer); });
+  Layer layer = ReadOneFile(path, remarks);
+  AddImpliedKeys(path, layer, remarks);
+  remarks.Try(path.string(), [&] { DropUnsetKeys(layer); });
   if (IsBase(path)) {
     for (auto& [key, setting] : layer) setting.in_base = true;
   }
   if (const auto base = layer.find("base_config"); base != layer.end()) {
     const Setting& name = base->second;
     if (!name.value.IsNone() && !name.value.text.empty()) {
-      findings.Try(name.origin,
-                   [&] { layer.merge(ReadChain(FindBaseConfig(path, name.value.text), children, findings)); });
+      remarks.Try(name.origin,
+                  [&] { layer.merge(ReadChain(FindBaseConfig(path, name.value.text), children, remarks)); });
     }
   }
   return layer;
@@ -158,18 +158,18 @@ bool IsConfigFile(std::string_view argument) {
   return name.find('=') == name.npos || name.find('/') < name.find('=') || !IsAbsent(argument);
 }
 
-Layer ReadFileLayer(const Path& path, Findings& findings) {
+Layer ReadFileLayer(const Path& path, Remarks& remarks) {
   Layer layer;
   if (IsBase(path) && IsAbsent(path)) {
-    findings.notes.push_back(fmt::format("{} does not exist, so it stands for the built-in defaults", path.string()));
+    remarks.notes.push_back(fmt::format("{} does not exist, so it stands for the built-in defaults", path.string()));
   }
-  findings.Try("", [&] { layer = ReadChain(path, {}, findings); });
+  remarks.Try("", [&] { layer = ReadChain(path, {}, remarks); });
   std::erase_if(layer,
                 [](const auto& entry) { return entry.second.in_base && IsAsShipped(entry.first, entry.second.value); });
   return layer;
 }
 
-Layer ReadModelLayer(const Setting& name, const Path& config_file, Findings& findings) {
+Layer ReadModelLayer(const Setting& name, const Path& config_file, Remarks& remarks) {
   const std::string& model = name.value.text;
   if (model == "default") return {};
   const Preset* preset = FindPreset(model);
@@ -178,22 +178,22 @@ Layer ReadModelLayer(const Setting& name, const Path& config_file, Findings& fin
   for (const Path& models : {folder / "models", folder / "../models"}) {
     const Path file = models / (model.substr(0, preset == nullptr ? model.size() : model.find("-Instruct")) + ".yml");
     if (config_file.empty() || IsMissingModel(model) || IsAbsent(file)) continue;
-    Layer layer = ReadOneFile(file, findings);
+    Layer layer = ReadOneFile(file, remarks);
     if (const auto base = layer.extract("base_config"); base && !IsBase(base.mapped().value.text)) {
-      findings.Fault(base.mapped().origin, "a model's file cannot have a base_config; copy those keys in");
+      remarks.Fault(base.mapped().origin, "a model's file cannot have a base_config; copy those keys in");
     }
-    if (preset != nullptr) layer.merge(PresetLayer(preset->implied, origin, findings));
+    if (preset != nullptr) layer.merge(PresetLayer(preset->implied, origin, remarks));
     return layer;
   }
   if (preset != nullptr) {
     Layer layer;
-    for (const std::string& keys : preset->AllKeys()) layer.merge(PresetLayer(keys, origin, findings));
+    for (const std::string& keys : preset->AllKeys()) layer.merge(PresetLayer(keys, origin, remarks));
     return layer;
   }
   const bool missing = IsMissingModel(model);
-  findings.Fault(name.origin, fmt::format("model_name {} is {}; `weft models` lists the built-in ones{}",
-                                          name.value.Show(), missing ? "not implemented yet" : "unknown",
-                                          missing ? "" : DidYouMean(model, PresetNames())));
+  remarks.Fault(name.origin, fmt::format("model_name {} is {}; `weft models` lists the built-in ones{}",
+                                         name.value.Show(), missing ? "not implemented yet" : "unknown",
+                                         missing ? "" : DidYouMean(model, PresetNames())));
   return {};
 }
 

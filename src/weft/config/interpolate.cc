@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-constexpr size_t kMostBytes = 1 << 20;
+constexpr size_t kMostExpandedBytes = 1 << 20;
 
 size_t BackslashesAtEnd(std::string_view text) { return text.size() - (text.find_last_not_of('\\') + 1); }
 
@@ -46,7 +46,7 @@ void Interpolate(Yaml& value, const std::function<Yaml(const std::string&)>& loo
     value = lookup(text.substr(2, text.size() - 3));
     return;
   }
-  size_t room = kMostBytes;
+  size_t room = kMostExpandedBytes;
   ExpandAll(value, lookup, room);
 }
 

@@ -26,7 +26,7 @@ struct Setting {
 using Layer = std::map<std::string, Setting, std::less<>>;
 
 // Errors are gathered, so that the user sees them all at once. Notes are logged if there are none.
-struct Findings {
+struct Remarks {
   Strings errors;
   Strings notes;
 
@@ -50,12 +50,12 @@ struct Findings {
 bool IsConfigFile(std::string_view argument);
 
 // A file on top of its base_config chain, less what the chain leaves unset.
-Layer ReadFileLayer(const Path& path, Findings& findings);
+Layer ReadFileLayer(const Path& path, Remarks& remarks);
 
 // The keys of the model that `name` gives: those of models/<name>.yml near `config_file`, or else of a preset.
-Layer ReadModelLayer(const Setting& name, const Path& config_file, Findings& findings);
+Layer ReadModelLayer(const Setting& name, const Path& config_file, Remarks& remarks);
 
-Layer ReadArgumentLayer(std::span<const std::string> args, Findings& findings);
-Layer ReadEnvironmentLayer(Findings& findings);
+Layer ReadArgumentLayer(std::span<const std::string> args, Remarks& remarks);
+Layer ReadEnvironmentLayer(Remarks& remarks);
 
 }  // namespace weft

@@ -232,7 +232,7 @@ class Loader {
   std::string_view command_;
   Config config_;
   Layer settings_;
-  Findings findings_;
+  Remarks findings_;
   std::map<std::string, Yaml> resolved_;
   std::set<std::string, std::less<>> faulty_;
   std::map<std::string_view, Strings> without_effect_;

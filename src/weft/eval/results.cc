@@ -12,7 +12,7 @@
 namespace weft {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 double NatsPer(const TextResult& text, int64_t units) { return -text.log_likelihood / static_cast<double>(units); }
 double Perplexity(const TextResult& text, int64_t units) { return std::exp(NatsPer(text, units)); }
@@ -81,7 +81,7 @@ std::string ChoiceTable(const std::vector<ChoiceResult>& results) {
   return FormatTable(rows, 1);
 }
 
-Json TextJson(const TextResult& text) {
+OrderedJson TextJson(const TextResult& text) {
   return {{"file", text.file},
           {"documents", text.documents},
           {"tokens", text.tokens},
@@ -95,7 +95,7 @@ Json TextJson(const TextResult& text) {
           {"bits_per_byte", BitsPerByte(text)}};
 }
 
-Json ChoiceJson(const ChoiceResult& result) {
+OrderedJson ChoiceJson(const ChoiceResult& result) {
   const Accuracy plain = AccuracyOf(result, false);
   const Accuracy normalized = AccuracyOf(result, true);
   return {{"file", result.file},
@@ -115,13 +115,13 @@ std::string ToTables(const EvalResults& results) {
 }
 
 std::string ToJson(const EvalResults& results) {
-  Json json{{"model", results.model}, {"dtype", results.dtype}, {"window", results.window}};
-  json["text"] = Json::array();
+  OrderedJson json{{"model", results.model}, {"dtype", results.dtype}, {"window", results.window}};
+  json["text"] = OrderedJson::array();
   for (const TextResult& text : results.texts) json["text"].push_back(TextJson(text));
   if (!results.texts.empty()) json["text_total"] = TextJson(Total(results.texts));
-  json["multiple_choice"] = Json::array();
+  json["multiple_choice"] = OrderedJson::array();
   for (const ChoiceResult& result : results.choices) json["multiple_choice"].push_back(ChoiceJson(result));
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';  // A file's name need not be UTF-8.
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + '\n';  // A file's name need not be UTF-8.
 }
 
 }  // namespace weft

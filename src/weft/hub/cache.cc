@@ -17,11 +17,6 @@ using enum HubCache::Knowledge;
 constexpr int64_t kMostRefBytes = 64;
 constexpr int64_t kMostListingBytes = 256 << 20;
 
-bool IsFile(const Path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
 // Empty if the file cannot be read: what the cache has lost, the hub is asked for.
 std::string ReadIfAble(const Path& path, int64_t limit) {
   try {

@@ -41,11 +41,6 @@ void ReadTimeout(const char* name, std::chrono::seconds& timeout) {
   if (seconds > 0) timeout = std::chrono::seconds(static_cast<int64_t>(std::clamp(seconds, 1.0, kLongestTimeout)));
 }
 
-bool IsFile(const Path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored);
-}
-
 std::string ReadToken(const Path& home) {
   if (Flag({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});

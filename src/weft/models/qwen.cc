@@ -49,7 +49,8 @@ Family Qwen3Family() {
   HubFormat& sees = family.other_hubs.emplace_back(family.hub);
   sees.model_type = "qwen3_vl_text";
   sees.wrappers = {{"qwen3_vl", "text_config"}};
-  sees.defaults = R"({"num_key_value_heads": 32, "head_dim": 128, "max_position_embeddings": 128000, "rope_theta": 5e5})";
+  sees.defaults =
+      R"({"num_key_value_heads": 32, "head_dim": 128, "max_position_embeddings": 128000, "rope_theta": 5e5})";
   return family;
 }
 

@@ -16,8 +16,6 @@ namespace {
 
 using Options = CompressedAttentionOptions;
 
-Initializer ByInputs(int64_t inputs) { return Initializer::Normal(1 / std::sqrt(inputs)); }
-
 Tensor Narrow(const Scope& scope, const Tensor& x, int64_t size) {
   return Dense(scope, x, {{axes::kEmbedAttention, x.size(-1)}}, {{"", size}}, ByInputs(x.size(-1)), false,
                axes::Latent());

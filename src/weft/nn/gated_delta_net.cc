@@ -15,8 +15,6 @@
 namespace weft {
 namespace {
 
-double InverseRoot(int64_t size) { return 1 / std::sqrt(static_cast<double>(size)); }
-
 Axes AllHeads() {
   Axes axes = axes::PerHead();
   axes.pop_back();

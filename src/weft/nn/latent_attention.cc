@@ -13,9 +13,7 @@
 namespace weft {
 namespace {
 
-using Options = LatentAttentionOptions;
-
-Initializer ByInputs(int64_t inputs) { return Initializer::Normal(1 / std::sqrt(inputs)); }
+using LatentOptions = LatentAttentionOptions;
 
 Tensor Project(const Scope& scope, const Tensor& x, std::string_view from, const std::vector<Dim>& outputs, Axes axes) {
   return Dense(scope, x, {{from, x.size(-1)}}, outputs, ByInputs(x.size(-1)), false, std::move(axes));
@@ -40,7 +38,7 @@ Tensor Ratings(const Scope& scope, Pass pass, const Tensor& input, const Tensor&
 
 // After the step, each head whose largest score passed the limit has its scores scaled back to it. Query and key share
 // that factor, except in the rotating part, whose key belongs to all heads.
-void ClipScores(const Scope& scope, const Pass& pass, const Tensor& q, const Tensor& k, const Options& o) {
+void ClipScores(const Scope& scope, const Pass& pass, const Tensor& q, const Tensor& k, const LatentOptions& o) {
   const Tensor each = LargestScores(pass.Rotated(q), pass.Rotated(k), pass.keys, {static_cast<float>(o.scale)});
   const Tensor largest = MaxOver(MaxOver(Select(ExpandDims(pass.real, 2), each, 0), 1), 0);
   const std::string query = scope.PathOf(o.query_rank > 0 ? "wq_b/kernel" : "query/kernel");
@@ -64,7 +62,7 @@ void ClipScores(const Scope& scope, const Pass& pass, const Tensor& q, const Ten
 }  // namespace
 
 // Pass rotates a head's leading elements, so here the rotating part comes first.
-Tensor LatentAttention(const Scope& scope, const Pass& whole, const Tensor& x, const Options& o) {
+Tensor LatentAttention(const Scope& scope, const Pass& whole, const Tensor& x, const LatentOptions& o) {
   const auto narrow = [&](std::string_view name, int64_t size) {
     return Project(scope / name, x, axes::kEmbedAttention, {{"", size}}, axes::Latent());
   };

@@ -18,8 +18,6 @@ using Dims = std::vector<Dim>;
 using Fusion = SelfAttentionOptions::Fusion;
 using Span = SelfAttentionOptions::Span;
 
-double InverseRoot(int64_t size) { return 1 / std::sqrt(static_cast<double>(size)); }
-
 // For the first and the last projection of a layer.
 Initializer First(Initializer usual, bool starts_at_zero) {
   return starts_at_zero ? Initializer::Uniform(usual.value / 2) : usual;

@@ -60,8 +60,8 @@ class Paging {
   Tensors Attend(const Tensor& q, const Tensors& stored, const KeyRange& range, AttentionOptions options) const;
   Tensor Scores(const Tensor& q, const Tensors& stored, const KeyRange& range) const;
 
-  // int32 [tokens, n]: where the token lies that is `distance`, a number or [n], before each. The page is -1 if there is
-  // none.
+  // int32 [tokens, n]: where the token lies that is `distance`, a number or [n], before each. The page is -1 if there
+  // is none.
   struct Place {
     Tensor page, offset;
   };

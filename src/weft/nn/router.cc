@@ -108,9 +108,9 @@ Routing Route(const Scope& scope, const Pass& pass, const Tensor& x, const Route
   const Tensor taken = Marked(experts, o.experts) * real;
   if (!chosen) scope.Observe(Load(taken, gate.PathOf("bias"), o.bias_rate));
   if (!chosen && o.balance_weight > 0) {
-    scope.AddLoss(o.megatron_loss
-                      ? BalanceLoss(Marked(TopK(scores, o.active).indices, o.experts) * real, Normalized(scores), real, o)
-                      : BalanceLoss(taken, o.score == Score::kSoftmax ? scores : Softmax(merits), real, o));
+    scope.AddLoss(o.megatron_loss ? BalanceLoss(Marked(TopK(scores, o.active).indices, o.experts) * real,
+                                                Normalized(scores), real, o)
+                                  : BalanceLoss(taken, o.score == Score::kSoftmax ? scores : Softmax(merits), real, o));
   }
   if (o.capacity_factor > 0) experts = Select(WithinCapacity(scope, taken, experts, o) * is_real, experts, -1);
   return {experts, weights};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct Initializer {
   static Initializer LogOfUniform(double bound) { return {Kind::kLogOfUniform, bound}; }  // Between 0 and the bound.
   static Initializer Table(decltype(table) make) { return {Kind::kTable, 0, std::move(make)}; }
 };
+
+inline double InverseRoot(int64_t size) { return 1 / std::sqrt(static_cast<double>(size)); }
+inline Initializer ByInputs(int64_t inputs) { return Initializer::Normal(InverseRoot(inputs)); }
 
 struct Weight {
   std::string name;  // MaxText's path, as in "decoder/layers/mlp/wo/kernel".

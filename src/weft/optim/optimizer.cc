@@ -52,7 +52,7 @@ Update Optimize(const OptimizerOptions& options, const Tensors& weights, const T
 
   Tensor usual;
   if (options.spikes) {
-    Verdict verdict = JudgeStep(*options.spikes, loss, update.raw_gradient_norm);
+    SpikeVerdict verdict = JudgeStep(*options.spikes, loss, update.raw_gradient_norm);
     usual = verdict.usual;
     count = verdict.count;
     update.slots = std::move(verdict.slots);

@@ -9,7 +9,7 @@
 
 namespace weft {
 
-Verdict JudgeStep(const SpikeOptions& options, const Tensor& loss, const Tensor& gradient_norm) {
+SpikeVerdict JudgeStep(const SpikeOptions& options, const Tensor& loss, const Tensor& gradient_norm) {
   const auto interval = static_cast<double>(options.interval);
   const Tensor seen = Parameter({kF32, {1}});
   const Tensor taken = Parameter({kF32, {1}});
@@ -19,7 +19,7 @@ Verdict JudgeStep(const SpikeOptions& options, const Tensor& loss, const Tensor&
   const Tensor count = Min(Reshape(seen, {}), interval);
   const Tensor is_next = finite * Equal(place, Remainder(Cast(seen, kI32), interval));
 
-  Verdict verdict{.count = Reshape(taken, {}) + 1};
+  SpikeVerdict verdict{.count = Reshape(taken, {}) + 1};
   const auto spikes = [&](std::string_view name, const Tensor& value) {
     const Tensor history = Parameter({kF32, {options.interval}});
     verdict.slots.push_back({name, -1, history, Select(is_next, value, history)});

@@ -17,7 +17,7 @@ struct Slot {
   Tensor next;
 };
 
-struct Verdict {
+struct SpikeVerdict {
   Tensor usual;  // An int32 scalar.
   Tensor count;  // Of usual steps, as if this were one.
   std::vector<Slot> slots;
@@ -25,6 +25,6 @@ struct Verdict {
 
 // Whether the two float32 scalars are finite, and not far above those of the last steps. A spike joins that history, so
 // a lasting rise becomes usual. Until half an interval has passed, all that is finite is usual.
-Verdict JudgeStep(const SpikeOptions& options, const Tensor& loss, const Tensor& gradient_norm);
+SpikeVerdict JudgeStep(const SpikeOptions& options, const Tensor& loss, const Tensor& gradient_norm);
 
 }  // namespace weft

@@ -42,7 +42,7 @@ std::string UsualName(std::string name) {
 }
 
 // Random state, and what serves only images.
-bool IsHarmless(std::string_view name) {
+bool IsHarmlessInOrbax(std::string_view name) {
   return name.find("/rngs/") != name.npos || name.starts_with("rngs/") || name.starts_with("vision_encoder/");
 }
 
@@ -101,7 +101,7 @@ class OrbaxModel final : public Pretrained {
     CheckIsMaxTexts(config_);
     const std::string root = RootOf(tree_);
     for (const std::string& name : tree_.Names()) {
-      if (!name.starts_with(root) || IsHarmless(name.substr(root.size()))) continue;
+      if (!name.starts_with(root) || IsHarmlessInOrbax(name.substr(root.size()))) continue;
       arrays_.push_back({UsualName(name.substr(root.size())), name});
     }
     InParallel(std::min(AvailableCores(), kMostThreads), std::ssize(arrays_),

@@ -19,7 +19,7 @@ namespace {
 
 constexpr const char* kConfigFile = "adapter_config.json";
 constexpr const char* kWeightsFile = "adapter_model.safetensors";
-constexpr int64_t kMostConfigBytes = 1 << 20;
+constexpr int64_t kMostAdapterConfigBytes = 1 << 20;
 constexpr std::string_view kWeight = ".weight";
 
 std::string TensorName(const std::string& module, char factor) {
@@ -61,7 +61,7 @@ std::map<std::string, Linear> LinearsOf(const Config& config) {
 }
 
 PeftConfig ConfigOf(const Source& source) {
-  const std::string text = ReadText(source.Get(kConfigFile), kMostConfigBytes);
+  const std::string text = ReadText(source.Get(kConfigFile), kMostAdapterConfigBytes);
   try {
     return ReadPeftConfig(text);
   } catch (const Error& error) {

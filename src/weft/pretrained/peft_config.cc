@@ -11,10 +11,10 @@
 namespace weft {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 using Patterns = std::vector<std::pair<std::string, double>>;
 
-constexpr int kMostNesting = 16;
+constexpr int kMostAdapterNesting = 16;
 constexpr int kMostKeys = 2048;
 constexpr double kMostRank = 4096;
 
@@ -27,11 +27,11 @@ constexpr std::string_view kHarmless =
 // The other ways to start an adapter also change the base.
 constexpr std::string_view kPlainStarts = "gaussian|eva|orthogonal";
 
-bool IsOff(const Json& value) { return value.empty() || value == false; }
-bool IsRank(const Json& value) { return value.is_number_integer() && value >= 1 && value <= kMostRank; }
-bool IsAlpha(const Json& value) { return value.is_number() && value > 0 && value < 1e30; }
+bool IsOff(const OrderedJson& value) { return value.empty() || value == false; }
+bool IsRank(const OrderedJson& value) { return value.is_number_integer() && value >= 1 && value <= kMostRank; }
+bool IsAlpha(const OrderedJson& value) { return value.is_number() && value > 0 && value < 1e30; }
 
-bool ReadPatterns(const Json& value, bool (*allows)(const Json&), Patterns& patterns) {
+bool ReadPatterns(const OrderedJson& value, bool (*allows)(const OrderedJson&), Patterns& patterns) {
   if (!value.is_object()) return value.is_null();
   for (const auto& [pattern, number] : value.items()) {
     if (!allows(number)) return false;
@@ -41,7 +41,7 @@ bool ReadPatterns(const Json& value, bool (*allows)(const Json&), Patterns& patt
 }
 
 // False if Weft does not implement the value.
-bool ReadField(const std::string& field, const Json& value, PeftConfig& config) {
+bool ReadField(const std::string& field, const OrderedJson& value, PeftConfig& config) {
   if (field == "r" && IsRank(value)) return value.get_to(config.rank), true;
   if (field == "lora_alpha" && IsAlpha(value)) return value.get_to(config.alpha), true;
   if (field == "use_rslora" && value.is_boolean()) return value.get_to(config.root_of_rank), true;
@@ -66,10 +66,12 @@ double ValueFor(const std::string& module, const Patterns& patterns, double usua
 }
 
 // PEFT's ranks must be integers, and its users' tools expect that of alpha where it is one.
-Json Number(double value) { return value == std::round(value) ? Json(std::llround(value)) : Json(value); }
+OrderedJson Number(double value) {
+  return value == std::round(value) ? OrderedJson(std::llround(value)) : OrderedJson(value);
+}
 
-Json ToJson(const Patterns& patterns) {
-  Json json = Json::object();
+OrderedJson ToJson(const Patterns& patterns) {
+  OrderedJson json = OrderedJson::object();
   for (const auto& [pattern, value] : patterns) json[pattern] = Number(value);
   return json;
 }
@@ -86,8 +88,8 @@ double PeftConfig::Scale(const std::string& module) const {
 }
 
 PeftConfig ReadPeftConfig(std::string_view text) {
-  RequireShallow(text, kMostNesting, "it", kMostKeys);
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  RequireShallow(text, kMostAdapterNesting, "it", kMostKeys);
+  const OrderedJson json = OrderedJson::parse(text, nullptr, /*allow_exceptions=*/false);
   Require(json.is_object(), "it is not a JSON object");
   Require(json.contains("peft_type") && json["peft_type"] == "LORA", "its peft_type must be LORA");
   PeftConfig config;
@@ -95,7 +97,7 @@ PeftConfig ReadPeftConfig(std::string_view text) {
     Require(ReadField(field, value, config), "{:.100} is {:.200}, which Weft does not implement", field, value.dump());
   }
   const auto text_of = [&](const char* field) {
-    return json.value(field, Json()).is_string() ? json.value(field, "") : "";
+    return json.value(field, OrderedJson()).is_string() ? json.value(field, "") : "";
   };
   config.base = text_of("base_model_name_or_path");
   if (const std::string revision = text_of("revision"); !revision.empty()) config.base += "@" + revision;
@@ -104,20 +106,21 @@ PeftConfig ReadPeftConfig(std::string_view text) {
 
 std::string WritePeftConfig(const PeftConfig& config) {
   const size_t at = config.base.starts_with('/') ? std::string::npos : config.base.find('@');
-  const Json json{{"peft_type", "LORA"},
-                  {"task_type", "CAUSAL_LM"},
-                  {"base_model_name_or_path", config.base.substr(0, at)},
-                  {"revision", at == std::string::npos ? Json() : Json(config.base.substr(at + 1))},
-                  {"r", config.rank},
-                  {"lora_alpha", Number(config.alpha)},
-                  {"rank_pattern", ToJson(config.ranks)},
-                  {"alpha_pattern", ToJson(config.alphas)},
-                  {"target_modules", config.targets},
-                  {"fan_in_fan_out", config.inputs_first},
-                  {"lora_dropout", 0.0},
-                  {"bias", "none"},
-                  {"inference_mode", true}};
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  const OrderedJson json{
+      {"peft_type", "LORA"},
+      {"task_type", "CAUSAL_LM"},
+      {"base_model_name_or_path", config.base.substr(0, at)},
+      {"revision", at == std::string::npos ? OrderedJson() : OrderedJson(config.base.substr(at + 1))},
+      {"r", config.rank},
+      {"lora_alpha", Number(config.alpha)},
+      {"rank_pattern", ToJson(config.ranks)},
+      {"alpha_pattern", ToJson(config.alphas)},
+      {"target_modules", config.targets},
+      {"fan_in_fan_out", config.inputs_first},
+      {"lora_dropout", 0.0},
+      {"bias", "none"},
+      {"inference_mode", true}};
+  return json.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace weft

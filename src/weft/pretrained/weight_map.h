@@ -22,7 +22,7 @@ struct HubTensor {
 
     // How their form follows from ours.
     double gain = 1, shift = 0;
-    std::string row_gains;  // A weight that has a further gain for each row. Only export can apply it.
+    std::string row_gains;         // A weight that has a further gain for each row. Only export can apply it.
     int64_t interleaved_head = 0;  // The size of heads in which we pair neighbours, where they pair halves.
     bool they_interleave = false;  // Or the other way round.
   };

@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kVersion = 1;
-constexpr int kMostNesting = 8;
+constexpr int kMostPositionNesting = 8;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ std::string RolloutPosition::ToText() const {
 }
 
 RolloutPosition RolloutPosition::FromText(std::string_view text) try {
-  RequireShallow(text, kMostNesting);
+  RequireShallow(text, kMostPositionNesting);
   const Json json = Json::parse(text);
   Require(json.at("format_version") == kVersion, "the checkpoint's rollouts are not of version {}. Use a newer Weft",
           kVersion);

@@ -16,16 +16,16 @@ namespace {
 
 constexpr int64_t kMostBlockRows = 512;
 
-struct Block {
+struct ExpertBlock {
   Tensor expert, place;  // Scalars. The place is that of its first row, among the sorted ones.
   Tensor choices;        // [rows]
   Tensor belongs;        // [rows, 1]. The last block of an expert runs on into the next one's rows.
 };
 
-class Blocks {
+class ExpertBlocks {
  public:
   // A block is about half of an even share, so padding adds about a quarter.
-  Blocks(const Tensor& experts, int64_t count)
+  ExpertBlocks(const Tensor& experts, int64_t count)
       : k_(experts.size(2)),
         rows_(std::clamp<int64_t>(std::bit_ceil<uint64_t>(experts.count() / count) / 2, 1, kMostBlockRows)) {
     const Tensor ids = Reshape(experts, {experts.count()});
@@ -35,7 +35,7 @@ class Blocks {
 
   int64_t rows() const { return rows_; }
 
-  Tensor Fold(const Tensor& initial, const std::function<Tensor(const Block&, const Tensor&)>& step) const {
+  Tensor Fold(const Tensor& initial, const std::function<Tensor(const ExpertBlock&, const Tensor&)>& step) const {
     const auto rows = static_cast<double>(rows_);
     const Tensor blocks = (grouping_.counts + (rows - 1)) / rows;
     const Tensor ends = CumSum(blocks, 0);
@@ -50,7 +50,7 @@ class Blocks {
     })[0];
   }
 
-  Tensor RowsOf(const Tensor& x, const Block& block) const {
+  Tensor RowsOf(const Tensor& x, const ExpertBlock& block) const {
     const Tensor ids = x.size(2) == k_ ? block.choices : block.choices / static_cast<double>(k_);
     return Take(Reshape(x, {x.count() / x.size(3), x.size(3)}), ids);
   }
@@ -70,9 +70,9 @@ class Blocks {
 // What a block writes past its expert's rows is written over by the next.
 Tensor BlockwiseRoutedProduct(const RoutedProductOp& op, const Tensors& inputs, std::string_view precision) {
   const Type type = op.Infer(inputs)[0];
-  const Blocks blocks(inputs[2], inputs[1].size(0));
+  const ExpertBlocks blocks(inputs[2], inputs[1].size(0));
   const Tensor zeros = Full({type.dtype, {inputs[2].count() + blocks.rows(), type.shape.back()}}, 0);
-  const Tensor sorted = blocks.Fold(zeros, [&](const Block& block, const Tensor& all) {
+  const Tensor sorted = blocks.Fold(zeros, [&](const ExpertBlock& block, const Tensor& all) {
     const Tensor matrix = Squeeze(DynamicSlice(inputs[1], block.expert, 1, 0), 0);
     const Tensor rows = blocks.RowsOf(inputs[0], block);
     return UpdateSlice(all, Product("ri", op.transposed ? "oi" : "io", "ro", rows, matrix, type.dtype, precision),
@@ -83,8 +83,8 @@ Tensor BlockwiseRoutedProduct(const RoutedProductOp& op, const Tensors& inputs, 
 
 Tensor BlockwiseRoutedOuter(const RoutedOuterOp& op, const Tensors& inputs, std::string_view precision) {
   const Type type = op.Infer(inputs)[0];
-  const Blocks blocks(inputs[2], op.experts);
-  const Tensor sums = blocks.Fold(Full(type.As(kF32), 0), [&](const Block& block, const Tensor& all) {
+  const ExpertBlocks blocks(inputs[2], op.experts);
+  const Tensor sums = blocks.Fold(Full(type.As(kF32), 0), [&](const ExpertBlock& block, const Tensor& all) {
     const auto rows = [&](int input) { return Select(block.belongs, blocks.RowsOf(inputs[input], block), 0); };
     const Tensor term = Product("ri", "ro", "io", rows(0), rows(1), kF32, precision);
     return UpdateSlice(all, DynamicSlice(all, block.expert, 1, 0) + term, block.expert, 0);

@@ -46,7 +46,7 @@ const AddedToken* AddedTokens::LongestAt(std::string_view text) const {
   return longest;
 }
 
-void AddedTokens::Split(std::string_view text, const EmitId& emit_id, const Emit& emit_text) const {
+void AddedTokens::Split(std::string_view text, const EmitId& emit_id, const EmitText& emit_text) const {
   size_t done = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const AddedToken* token = is_first_byte_[static_cast<uint8_t>(text[at])] ? LongestAt(text.substr(at)) : nullptr;

@@ -31,7 +31,7 @@ class AddedTokens {
   void Add(AddedToken token);
 
   // Emits the tokens in `text`, and the text between them where it is not empty.
-  void Split(std::string_view text, const EmitId& emit_id, const Emit& emit_text) const;
+  void Split(std::string_view text, const EmitId& emit_id, const EmitText& emit_text) const;
 
  private:
   const AddedToken* LongestAt(std::string_view text) const;

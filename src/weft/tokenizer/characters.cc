@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-constexpr int32_t kNone = -1;
+constexpr int32_t kNoId = -1;
 
 // The bytes of one character as a number, which is quicker to hash.
 int32_t Pack(std::string_view character) {
@@ -30,13 +30,13 @@ std::optional<uint8_t> FallbackByte(std::string_view token) {
 }
 
 Characters::Characters(std::span<const std::string> tokens, std::span<const Merge> merges, Fallback fallback)
-    : fallback_(fallback), byte_ids_(256, kNone) {
+    : fallback_(fallback), byte_ids_(256, kNoId) {
   for (int32_t id = 0; id < std::ssize(tokens); ++id) {
     const std::string_view token = tokens[id];
     if (!token.empty() && CharacterAt(token, 0) == token) ids_[KeyOf(token)] = id;
     if (const auto byte = FallbackByte(token); byte && fallback.bytes) byte_ids_[*byte] = id;
   }
-  can_split_ = fallback.unk || std::ranges::count(byte_ids_, kNone) == 0;
+  can_split_ = fallback.unk || std::ranges::count(byte_ids_, kNoId) == 0;
   const auto is_fallback = [&](int32_t id) { return id == fallback.unk || FallbackByte(tokens[id]); };
   for (const Merge& merge : merges) {
     const std::string_view left = tokens[merge.left];
@@ -48,9 +48,9 @@ Characters::Characters(std::span<const std::string> tokens, std::span<const Merg
 
 // As in Hugging Face's tokenizers, an `unk` waits for the next character that has a token.
 void Characters::Spell(std::string_view word, std::vector<int32_t>& ids) const {
-  int32_t waiting = kNone;
+  int32_t waiting = kNoId;
   const auto flush = [&] {
-    if (waiting != kNone) ids.push_back(std::exchange(waiting, kNone));
+    if (waiting != kNoId) ids.push_back(std::exchange(waiting, kNoId));
   };
   for (size_t at = 0; at < word.size();) {
     const std::string_view character = CharacterAt(word, at);
@@ -58,17 +58,17 @@ void Characters::Spell(std::string_view word, std::vector<int32_t>& ids) const {
     if (const int32_t* id = ids_.Find(KeyOf(character))) {
       flush();
       ids.push_back(*id);
-    } else if (std::ranges::all_of(character, [&](uint8_t byte) { return byte_ids_[byte] != kNone; })) {
+    } else if (std::ranges::all_of(character, [&](uint8_t byte) { return byte_ids_[byte] != kNoId; })) {
       for (const uint8_t byte : character) ids.push_back(byte_ids_[byte]);
     } else {
       if (!fallback_.fuse_unk) flush();
-      waiting = fallback_.unk.value_or(kNone);
+      waiting = fallback_.unk.value_or(kNoId);
     }
   }
   flush();
 }
 
-void Characters::SplitWords(std::string_view text, const Emit& emit) const {
+void Characters::SplitWords(std::string_view text, const EmitText& emit) const {
   size_t begin = 0;
   int32_t previous = 0;
   for (size_t at = 0; at < text.size() && can_split_;) {

@@ -29,7 +29,7 @@ class Characters {
   void Spell(std::string_view word, std::vector<int32_t>& ids) const;
 
   // Cuts wherever no merge can cross, which changes no id. Without it a whole document would be one word.
-  void SplitWords(std::string_view text, const Emit& emit) const;
+  void SplitWords(std::string_view text, const EmitText& emit) const;
 
  private:
   Fallback fallback_;

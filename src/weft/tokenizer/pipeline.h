@@ -22,7 +22,7 @@ struct Pipeline {
   bool strips_leading_space = false;  // Decoding removes one from the start of a text.
 
   // Everything before the model: emits added tokens as ids, and the rest as words.
-  void Split(std::string_view text, Place place, const EmitId& emit_id, const Emit& emit_word) const {
+  void Split(std::string_view text, Place place, const EmitId& emit_id, const EmitText& emit_word) const {
     const EmitId emit_token = [&](int32_t id) {
       place = Place::kAfterBreak;
       emit_id(id);

@@ -8,7 +8,7 @@
 
 namespace weft {
 
-void RunStages(std::span<const Stage> stages, std::string_view text, Place place, const Emit& emit) {
+void RunStages(std::span<const Stage> stages, std::string_view text, Place place, const EmitText& emit) {
   if (stages.empty()) return emit(text);
   if (stages.size() == 1) return stages[0](text, place, emit);
   Place next = place;
@@ -19,7 +19,7 @@ void RunStages(std::span<const Stage> stages, std::string_view text, Place place
 }
 
 Stage NfcStage() {
-  return [](std::string_view text, Place, const Emit& emit) { emit(ToNfc(text)); };
+  return [](std::string_view text, Place, const EmitText& emit) { emit(ToNfc(text)); };
 }
 
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to) {
@@ -33,26 +33,26 @@ std::string ReplaceAll(std::string_view text, std::string_view from, std::string
 }
 
 Stage ReplaceStage(std::string from, std::string to) {
-  return [from = std::move(from), to = std::move(to)](std::string_view text, Place, const Emit& emit) {
+  return [from = std::move(from), to = std::move(to)](std::string_view text, Place, const EmitText& emit) {
     emit(ReplaceAll(text, from, to));
   };
 }
 
 Stage PrependStage(std::string prefix) {
-  return [prefix = std::move(prefix)](std::string_view text, Place place, const Emit& emit) {
+  return [prefix = std::move(prefix)](std::string_view text, Place place, const EmitText& emit) {
     place == Place::kMidText ? emit(text) : emit(prefix + std::string(text));
   };
 }
 
 Stage LeadingSpaceStage(std::string space, bool only_at_start) {
-  return [=, space = std::move(space)](std::string_view text, Place place, const Emit& emit) {
+  return [=, space = std::move(space)](std::string_view text, Place place, const EmitText& emit) {
     const bool due = only_at_start ? place == Place::kStart : place != Place::kMidText;
     due && !text.starts_with(space) ? emit(space + std::string(text)) : emit(text);
   };
 }
 
 Stage CutStage(Regex regex, bool before) {
-  return [=, regex = std::move(regex)](std::string_view text, Place, const Emit& emit) {
+  return [=, regex = std::move(regex)](std::string_view text, Place, const EmitText& emit) {
     size_t done = 0;
     for (auto match = regex.Find(text, 0); match; match = regex.Find(text, match->end)) {
       const size_t cut = before ? match->begin : match->end;
@@ -64,7 +64,7 @@ Stage CutStage(Regex regex, bool before) {
 }
 
 Stage SplitStage(Regex regex, bool keep_matches, bool keep_gaps) {
-  return [=, regex = std::move(regex)](std::string_view text, Place, const Emit& emit) {
+  return [=, regex = std::move(regex)](std::string_view text, Place, const EmitText& emit) {
     for (size_t at = 0; at < text.size();) {
       const auto [begin, end] = regex.Find(text, at).value_or(Regex::Match{text.size(), text.size()});
       if (keep_gaps && begin > at) emit(text.substr(at, begin - at));
@@ -76,7 +76,7 @@ Stage SplitStage(Regex regex, bool keep_matches, bool keep_gaps) {
 
 // Not a pattern: Hugging Face's Digits follows a newer Unicode than its patterns do, as utf8proc does beside PCRE2.
 Stage DigitsStage(bool individual) {
-  return [=](std::string_view text, Place, const Emit& emit) {
+  return [=](std::string_view text, Place, const EmitText& emit) {
     size_t begin = 0;
     bool after_numeral = false;
     for (size_t at = 0; at < text.size(); ++at) {

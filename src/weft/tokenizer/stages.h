@@ -12,11 +12,11 @@ namespace weft {
 
 // The steps between a text and the words that the model sees. Each turns one piece of text into any number of pieces:
 // a normalizer into one, a pre-tokenizer into several.
-using Emit = std::function<void(std::string_view)>;
-using Stage = std::function<void(std::string_view text, Place place, const Emit& emit)>;
+using EmitText = std::function<void(std::string_view)>;
+using Stage = std::function<void(std::string_view text, Place place, const EmitText& emit)>;
 
 // Passes `text` through the stages in turn.
-void RunStages(std::span<const Stage> stages, std::string_view text, Place place, const Emit& emit);
+void RunStages(std::span<const Stage> stages, std::string_view text, Place place, const EmitText& emit);
 
 Stage NfcStage();
 

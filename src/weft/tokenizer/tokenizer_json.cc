@@ -181,7 +181,7 @@ Vocabulary ParseModel(const Json& model, bool byte_level, Pipeline& pipeline) {
     if (ignore_merges) Refuse("ignore_merges without the ByteLevel pre-tokenizer");
     characters = std::make_shared<Characters>(tokens, merges, ParseFallback(model, vocabulary));
     pipeline.pre_tokenizers.emplace_back(
-        [characters](std::string_view text, Place, const Emit& emit) { characters->SplitWords(text, emit); });
+        [characters](std::string_view text, Place, const EmitText& emit) { characters->SplitWords(text, emit); });
   }
   pipeline.model = std::make_unique<Bpe>(std::move(tokens), merges, ignore_merges, characters);
   for (const char* option : {"unk_token", "byte_fallback"}) {

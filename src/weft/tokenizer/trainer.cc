@@ -12,7 +12,7 @@
 namespace weft {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr std::string_view kEndOfText = "<|endoftext|>";
 constexpr size_t kMostWordBytes = 64;  // Longer words count in parts, which bounds a merge's work and a token's length.
@@ -113,21 +113,21 @@ class PairCounts {
   int64_t queued_ = 0;
 };
 
-std::string ToJson(const std::vector<std::string>& tokens, Json merges) {
-  Json::object_t vocab;
+std::string ToJson(const std::vector<std::string>& tokens, OrderedJson merges) {
+  OrderedJson::object_t vocab;
   for (const std::string& token : tokens) vocab.emplace_back(token, vocab.size());
-  const Json byte_level = {
+  const OrderedJson byte_level = {
       {"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", false}, {"use_regex", true}};
-  const Json end_of_text = {{"id", tokens.size() - 1}, {"content", kEndOfText}, {"single_word", false},
-                            {"lstrip", false},         {"rstrip", false},       {"normalized", false},
-                            {"special", true}};
-  const Json root = {{"version", "1.0"},
-                     {"added_tokens", Json::array({end_of_text})},
-                     {"normalizer", nullptr},
-                     {"pre_tokenizer", byte_level},
-                     {"post_processor", byte_level},
-                     {"decoder", byte_level},
-                     {"model", {{"type", "BPE"}, {"vocab", std::move(vocab)}, {"merges", std::move(merges)}}}};
+  const OrderedJson end_of_text = {{"id", tokens.size() - 1}, {"content", kEndOfText}, {"single_word", false},
+                                   {"lstrip", false},         {"rstrip", false},       {"normalized", false},
+                                   {"special", true}};
+  const OrderedJson root = {{"version", "1.0"},
+                            {"added_tokens", OrderedJson::array({end_of_text})},
+                            {"normalizer", nullptr},
+                            {"pre_tokenizer", byte_level},
+                            {"post_processor", byte_level},
+                            {"decoder", byte_level},
+                            {"model", {{"type", "BPE"}, {"vocab", std::move(vocab)}, {"merges", std::move(merges)}}}};
   return root.dump(1) + "\n";
 }
 
@@ -158,7 +158,7 @@ void TokenizerTrainer::Add(std::string_view text) {
 Tokenizer TokenizerTrainer::Train() const {
   std::vector<std::string> tokens;
   for (int byte = 0; byte < 256; ++byte) tokens.push_back(SpellBytes(std::string(1, static_cast<char>(byte))));
-  Json merges = Json::array();
+  OrderedJson merges = OrderedJson::array();
   PairCounts counts(words_);
   // No token is made twice: the same bytes between the same cuts merge alike in every word.
   while (std::ssize(tokens) + 1 < vocab_size_) {

@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostNesting = 32;
+constexpr int kMostAggregateNesting = 32;
 constexpr int64_t kMostItems = 1 << 20;
 constexpr size_t kLongestKey = 255;
 constexpr uint64_t kArrayExtension = 1;
@@ -29,7 +29,7 @@ class Limits final : public Json::json_sax_t {
   bool string(string_t& /*value*/) override { return Item(); }
   bool binary(binary_t& /*value*/) override { return Item(); }
   bool key(string_t& value) override { return value.size() <= kLongestKey; }
-  bool start_object(size_t /*size*/) override { return Item() && ++depth_ <= kMostNesting; }
+  bool start_object(size_t /*size*/) override { return Item() && ++depth_ <= kMostAggregateNesting; }
   bool start_array(size_t size) override { return start_object(size); }
   bool end_object() override { return --depth_ >= 0; }
   bool end_array() override { return end_object(); }
@@ -51,7 +51,7 @@ std::string_view TextOf(const Json::binary_t& bytes) {
 Json Unpack(std::string_view bytes) {
   Limits limits;
   Require(Json::sax_parse(bytes, &limits, Json::input_format_t::msgpack),
-          "it is not MessagePack of at most {} levels and {} items", kMostNesting, kMostItems);
+          "it is not MessagePack of at most {} levels and {} items", kMostAggregateNesting, kMostItems);
   return Json::from_msgpack(bytes);
 }
 

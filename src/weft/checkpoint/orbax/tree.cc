@@ -18,9 +18,9 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int64_t kMostMetadataBytes = 256 << 20;
+constexpr int64_t kMostTreeBytes = 256 << 20;
 constexpr int64_t kMostAggregateBytes = 1 << 30;
-constexpr int kMostNesting = 32;
+constexpr int kMostTreeNesting = 32;
 constexpr int kDictionaryKey = 2;
 
 struct Metadata {
@@ -30,7 +30,7 @@ struct Metadata {
 };
 
 Metadata ParseMetadata(std::string_view text) {
-  RequireShallow(text, kMostNesting);
+  RequireShallow(text, kMostTreeNesting);
   try {
     const Json json = Json::parse(text);
     Metadata metadata{.whole = json.value("store_array_data_equal_to_fill_value", Json()) == true,
@@ -70,7 +70,7 @@ TreePath PathOf(const std::string& name) {
 Tree::Tree(Path folder) : folder_(std::move(folder)) {
   Aggregate aggregate = ParseFile(folder_ / kAggregateFile, kMostAggregateBytes, ParseAggregate).value_or(Aggregate());
   const Metadata metadata =
-      ParseFile(folder_ / kTreeMetadata, kMostMetadataBytes, ParseMetadata).value_or(Metadata{aggregate.arrays});
+      ParseFile(folder_ / kTreeMetadata, kMostTreeBytes, ParseMetadata).value_or(Metadata{aggregate.arrays});
   whole_ = metadata.whole;
   for (const TreePath& path : metadata.arrays) {
     const std::string name = fmt::format("{}", fmt::join(path, "/"));

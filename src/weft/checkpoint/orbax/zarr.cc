@@ -12,7 +12,7 @@
 namespace weft::orbax {
 namespace {
 
-constexpr int64_t kMostMetadataBytes = 1 << 20;
+constexpr int64_t kMostLayoutBytes = 1 << 20;
 constexpr int64_t kIndexEntryBytes = 16;
 constexpr uint64_t kAbsent = UINT64_MAX;
 
@@ -63,7 +63,7 @@ ZarrArray::ZarrArray(const Store& store, std::string name, bool whole)
   std::optional<Value> metadata = store.Find(name_ + "/zarr.json");
   if (!metadata) metadata = store.Find(name_ + "/.zarray");
   Require(metadata.has_value(), "it has neither a zarr.json nor a .zarray");
-  layout_ = ParseZarrLayout(metadata->Read(kMostMetadataBytes));
+  layout_ = ParseZarrLayout(metadata->Read(kMostLayoutBytes));
 }
 
 Array ZarrArray::Decode(const std::optional<Value>& value) const {

@@ -16,7 +16,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostNesting = 16;
+constexpr int kMostLayoutNesting = 16;
 constexpr size_t kMostAxes = 32;
 constexpr int64_t kMostElements = int64_t{1} << 44;
 constexpr int64_t kMostChunksInShard = 1 << 22;
@@ -140,7 +140,7 @@ std::string ZarrLayout::KeyOf(const Shape& place) const {
 }
 
 ZarrLayout ParseZarrLayout(std::string_view json) {
-  RequireShallow(json, kMostNesting, "metadata");
+  RequireShallow(json, kMostLayoutNesting, "metadata");
   try {
     const Json metadata = Json::parse(json);
     const Json& version = metadata.at("zarr_format");

@@ -13,10 +13,10 @@ enum : uint8_t { kOnly = 1 };
 enum : uint8_t { kKey = 1, kValue = 2 };
 enum : uint8_t { kBytesList = 1, kFloatList = 2, kInt64List = 3 };
 
-constexpr std::string_view kDamaged = "the record is not a tf.train.Example";
+constexpr std::string_view kNoExample = "the record is not a tf.train.Example";
 
 void ForEach(std::string_view message, uint64_t tag, const auto& visit) {
-  for (Wire wire(message, kDamaged); !wire.empty();) {
+  for (Wire wire(message, kNoExample); !wire.empty();) {
     if (const Wire::Field field = wire.TakeField(); field.tag == tag) visit(field);
   }
 }
@@ -82,7 +82,7 @@ void ExampleParser::ReadIds(std::string_view feature) {
   ids_.clear();
   ForEach(Last(feature, kInt64List), kOnly, [&](const Wire::Field& values) {
     if (values.bytes.data() == nullptr) ids_.push_back(static_cast<int64_t>(values.number));
-    for (Wire packed(values.bytes, kDamaged); !packed.empty();)
+    for (Wire packed(values.bytes, kNoExample); !packed.empty();)
       ids_.push_back(static_cast<int64_t>(packed.TakeVarint()));
   });
 }

@@ -110,7 +110,8 @@ Tensors PagedAttentionOp::Gather(const Tensors& inputs, const Tensor& start, int
   const Stretch stretch(inputs, coding, start, count);
   // What another sequence left in a page may not be finite, and then a weight of zero would not hide it.
   const Tensor keys = stretch.Keys();
-  const Tensor values = Select(ExpandDims(ExpandDims(stretch.Seen(), 2), 3), keys_are_values ? keys : stretch.Values(), 0);
+  const Tensor values =
+      Select(ExpandDims(ExpandDims(stretch.Seen(), 2), 3), keys_are_values ? keys : stretch.Values(), 0);
   Tensors gathered{stretch.Queries(), keys, values, stretch.Bound(kFirst), stretch.Bound(kEnd)};
   if (options.block > 0) gathered.push_back(stretch.Chosen(options.block));
   return gathered;
