@@ -21,9 +21,13 @@ class Lines(transformers.TrainerCallback):
         print(f"completed step: {state.global_step - 1}", file=sys.stderr)
 
 
+def length(completions: list[list[dict[str, str]]], **_: object) -> list[float]:
+    return [len(messages[0]["content"]) for messages in completions]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trainer", choices=["SFT", "DPO"])
+    parser.add_argument("trainer", choices=["SFT", "DPO", "GRPO"])
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
     parser.add_argument("steps", type=int)
@@ -37,7 +41,7 @@ def main() -> None:
         config = getattr(trl, f"{args.trainer}Config")(
             output,
             max_steps=args.steps,
-            per_device_train_batch_size=len(examples),
+            per_device_train_batch_size=len(examples) * args.settings.get("num_generations", 1),
             model_init_kwargs={"dtype": torch.float32},
             use_cpu=True,
             bf16=False,
@@ -52,6 +56,7 @@ def main() -> None:
             train_dataset=examples,
             peft_config=peft.LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear") if rank else None,
             callbacks=[Lines()],
+            **({"reward_funcs": length} if args.trainer == "GRPO" else {}),
         ).train()
 
 

@@ -28,11 +28,18 @@ WORDS = "the thread goes over and under to make a cloth".split()  # Each is one 
 CHATS = [(12, 20), (15, 60), (20, 110), (150, 30), (10, 180), (190, 40)]
 PAIRS = [(15, 60, 40), (60, 110, 150), (30, 150, 100)]
 
+# Tokens of each question. It asks for a long text, so that every completion is cut off at the same length.
+QUESTIONS = [(40,), (70,)]
+GENERATIONS = 8
+COMPLETION = 64
+REWARD = "awk '{ print length }'"
+
 # As TRL comes, and without padding or recomputation.
 PEERS: dict[str, dict[str, object]] = {
     "TRL": {},
     "TRL tuned": {"gradient_checkpointing": False, "padding_free": True, "max_length": None},
 }
+GRPO = {"num_generations": GENERATIONS, "max_completion_length": COMPLETION, "beta": 0.08, "top_k": 50}
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,18 @@ class Case:
 
     @property
     def state_bytes(self) -> int:
-        """Float32 weights, the gradient and two moments of each that is trained, and DPO's reference."""
+        """Float32 weights, the gradient and two moments of each that is trained, and the reference."""
         if self.lora_rank:
             return 4 * PARAMETERS + 16 * self.lora_rank * ADAPTER_PARAMETERS_PER_RANK
-        return (20 if self.command == "dpo" else 16) * PARAMETERS
+        return (16 if self.command == "sft" else 20) * PARAMETERS
 
 
-CASES = {"sft": Case("sft", CHATS), "lora": Case("sft", CHATS, lora_rank=16), "dpo": Case("dpo", PAIRS)}
+CASES = {
+    "sft": Case("sft", CHATS),
+    "lora": Case("sft", CHATS, lora_rank=16),
+    "dpo": Case("dpo", PAIRS),
+    "grpo": Case("rl", QUESTIONS),
+}
 
 
 def write_examples(case: Case, path: Path) -> None:
@@ -57,6 +69,7 @@ def write_examples(case: Case, path: Path) -> None:
 
     def said(column: int, words: int) -> list[dict[str, str]]:
         text = " ".join(islice(cycle(WORDS), column, column + words))
+        text += ". Write a very long story about that." if case.command == "rl" else ""
         return [{"role": "assistant" if column else "user", "content": text}]
 
     records = ({columns[i]: said(i, words) for i, words in enumerate(lengths)} for lengths in case.lengths)
@@ -64,12 +77,18 @@ def write_examples(case: Case, path: Path) -> None:
 
 
 def weft_arguments(case: Case, data: Path) -> list[str]:
-    keys = [f"max_target_length={ROW}", "per_device_batch_size=1", "dtype=float32", "weight_dtype=float32"]
+    keys = [f"max_target_length={ROW}", "per_device_batch_size=1"]
+    if case.command == "rl":
+        keys = [f"batch_size={len(case.lengths)}", f"num_generations={GENERATIONS}", f"max_new_tokens={COMPLETION}"]
+        keys += [f"reward_program={REWARD}", "decode_sampling_temperature=1", "eval_fraction=0"]
+    keys += ["dtype=float32", "weight_dtype=float32"]
     keys += [f"lora_rank={case.lora_rank}", "enable_checkpointing=false", f"base_output_directory={data.parent}"]
     return [case.command, f"hf://{MODEL}", f"train_files={data}", *keys]
 
 
 def count_tokens(case: Case, data: Path, weft: Path) -> int:
+    if case.command == "rl":
+        return len(case.lengths) * GENERATIONS * COMPLETION
     facts = json.loads(subprocess.check_output([weft, "data", "inspect", *weft_arguments(case, data), "--json"]))
     assert facts["rows"] == 1 and facts["dropped_tokens"] == 0, "the examples must fit one row"
     return int(facts["tokens"])
@@ -78,8 +97,14 @@ def count_tokens(case: Case, data: Path, weft: Path) -> int:
 def run(name: str, case: Case, data: Path, args: argparse.Namespace) -> Measurement:
     steps = args.steps + 1
     if name in PEERS:
-        command = [python_for("torch", Hardware("cpu")), ROOT / "bench/peer_trl.py", case.command.upper(), MODEL, data]
-        command += [steps, case.lora_rank, json.dumps(PEERS[name])]
+        trainer, settings = case.command.upper(), PEERS[name]
+        if case.command == "rl":
+            trainer, settings = (
+                "GRPO",
+                GRPO | {key: settings[key] for key in settings.keys() & {"gradient_checkpointing"}},
+            )
+        command = [python_for("torch", Hardware("cpu")), ROOT / "bench/peer_trl.py", trainer, MODEL, data]
+        command += [steps, case.lora_rank, json.dumps(settings)]
     else:
         command = [args.weft, *weft_arguments(case, data), f"steps={steps}", *name.split()[1:]]
     return measure([str(word) for word in command], dict(os.environ), steps)

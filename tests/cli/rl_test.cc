@@ -106,7 +106,7 @@ TEST_F(Rl, SaysWhenAllRewardsAreEqual) {
 TEST_F(Rl, RefusesWhatCannotWork) {
   folder_.Write("bad.jsonl", "{\"question\": \"a\"}\n\n{\"text\": \"b\"}\n");
   EXPECT_THAT(Run("train_files=bad.jsonl"), Exits(1, "bad.jsonl:3", "It has: text"));
-  EXPECT_THAT(Run("chat_template="), Exits(1, "chat_template"));
+  EXPECT_THAT(Run("chat_template="), Exits(2, "chat_template"));
   EXPECT_THAT(Run("max_prefill_predict_length=1"), Exits(1, "Raise max_prefill_predict_length"));
   EXPECT_THAT(Run("max_target_length=20 per_device_batch_size=1 gradient_accumulation_steps=1"), Exits(2, "may fill"));
   EXPECT_THAT(Run("z_loss_multiplier=1"), Exits(2, "does not work with z_loss_multiplier"));
@@ -117,7 +117,7 @@ TEST_F(Rl, RefusesWhatCannotWork) {
 TEST_F(Rl, IsTheSameRunOnAnyMeshAndThroughXla) {
   SKIP_WITHOUT_MPIRUN();
   SKIP_WITHOUT_CPU_PLUGIN();
-  const std::string keys = "steps=2 batch_size=3 learning_rate=1e-3 max_target_length=24 ";
+  const std::string keys = "steps=2 batch_size=3 learning_rate=1e-3 max_target_length=24 dtype=float32 ";
   ASSERT_THAT(Run(keys + "run_name=one"), Exits(0, "Finished"));
   for (const std::string axis : {"data", "fsdp", "tensor"}) {
     const std::string mesh = fmt::format("run_name={0} ici_{0}_parallelism=2", axis);

@@ -41,7 +41,7 @@ TEST_F(Layers, ModelFilesAndNames) {
   EXPECT_EQ(mine.emb_dim, 48);
   EXPECT_TRUE(mine.IsSet("base_emb_dim"));
   EXPECT_EQ(Load({TempFolder().Write("moved.yml", ToYaml(mine))}).emb_dim, 48);
-  EXPECT_THAT(Refusal({File("model_name: mixtral-8x7b")}), HasSubstr("not implemented yet"));
+  EXPECT_THAT(Refusal({File("model_name: weaver-mini")}), HasSubstr("not implemented yet"));
   EXPECT_THAT(Refusal({"model_name=lama2-7b"}), HasSubstr("did you mean llama2-7b?"));
 }
 
@@ -67,10 +67,10 @@ TEST_F(Layers, OnlyTheEditsOfABaseCount) {
 
 TEST_F(Layers, AllErrorsComeAtOnce) {
   EXPECT_THAT(
-      Refusal({File("stpes: 3\ndtype: int8\nlora:\n  lora_rank: 4\ndtype: float32\n"), "head_dim=3", "--steps=3",
+      Refusal({File("stpes: 3\ndtype: int8\nlora:\n  lora_rank: -4\ndtype: float32\n"), "head_dim=3", "--steps=3",
                "best", "other.yml", "base_config=a.yml"}),
       AllOf(HasSubstr("9 errors"), HasSubstr("my.yml:1: unknown key \"stpes\"; did you mean steps?"),
-            HasSubstr("my.yml:2: dtype cannot be"), HasSubstr("my.yml:4: lora.lora_rank cannot be 4"),
+            HasSubstr("my.yml:2: dtype cannot be"), HasSubstr("my.yml:4: lora_rank cannot be"),
             HasSubstr("my.yml:5: dtype is also at"), HasSubstr("must be even"), HasSubstr("without dashes"),
             HasSubstr("expected key=value"), HasSubstr("one config file"), HasSubstr("belongs in a YAML file")));
 }

@@ -42,7 +42,6 @@ TEST(Values, BadOnesAreRefusedByName) {
                                 "mlp_activations=[]",
                                 "mlp_activations=[silu,silu,silu]",
                                 "mlp_activations=swiglu",
-                                "train_data_columns=[a,b]",
                                 "train_files=[a,'']",
                                 "train_files={a,b}",
                                 "run_name=[a]",
@@ -50,6 +49,7 @@ TEST(Values, BadOnesAreRefusedByName) {
                                 "decode_sampling_temperature=0"}) {
     EXPECT_THAT(Refusal({bad}), HasSubstr(bad.substr(0, bad.find('=')) + " cannot be")) << bad;
   }
+  EXPECT_THAT(Refusal({"train_data_columns=[a,b]"}), HasSubstr("cannot be several columns"));
   EXPECT_THAT(Refusal({"dtype=bfloat"}), HasSubstr("one of float32, bfloat16"));
   EXPECT_THAT(Refusal({"prompt=caf\xe9"}), HasSubstr("not valid UTF-8"));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fuzz/fuzz.h"
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/text.h"
 #include "weft/data/corpus.h"

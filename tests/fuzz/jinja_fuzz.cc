@@ -26,7 +26,7 @@ void Fuzz(std::string_view input) {
   const jinja::Value variables = is_json ? jinja::FromJson(input, "the input") : GetItem(Record(), "variables");
   const jinja::Template compiled(is_json ? "{{ schema }}{{ people | tojson(indent=1) }}{{ odd | title | trim }}"
                                          : input);
-  const auto [text, spans] = compiled.Render(variables.entries(), 1 << 22);
+  const auto [text, spans, turns] = compiled.Render(variables.entries(), 1 << 22);
   Check(ScanUtf8(text).valid == text.size(), "the text is valid UTF-8");
   for (const auto& [begin, end] : spans) Check(begin <= end && end <= text.size(), "a span lies within the text");
 }

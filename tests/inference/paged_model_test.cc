@@ -82,7 +82,7 @@ TEST(PagedModel, WritesItsCacheInPlace) {
   for (const auto& backend : {std::shared_ptr(MakeCpuBackend(1)), std::shared_ptr<Backend>(OpenCpuPlugin())}) {
     const PlacedModel model(config, RandomWeights(config), backend, kF32);
     const Function body = model.Trace({32, 700, {{Reach(), 200000}}}, 4, 2, 1).body;
-    const auto executable = backend->Compile(body, {.donations = {{1, 6}, {2, 7}}});
+    const auto executable = backend->Compile(body, {.donations = {{1, 8}, {2, 9}}});
     EXPECT_LT(executable->working_bytes(), body.results[1].type().bytes() / 10) << backend->Describe();
   }
 }

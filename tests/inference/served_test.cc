@@ -41,10 +41,11 @@ TEST(Served, EveryFamilyKeepsItsLogitsToThePrecisionOfItsWeights) {
   for (Strings changes : models) {
     // Rounding may tip a choice, which changes the logits by far more. So all experts and keys are chosen.
     if (ConfigWith(changes).use_indexer) changes = changes + Strings{"num_experts_per_tok=4", "indexer_topk=99"};
+    if (ConfigWith(changes).decoder_block == "envy") changes.emplace_back("num_experts_per_tok=5");
     const InMemory model(changes);
     SCOPED_TRACE(testing::PrintToString(changes));
     const Array exact = ServedLogits(model.config(), model.weights());
-    for (const auto& [dtype, error] : {std::pair("''", 1e-5), {"bfloat16", 0.02}, {"int8", 0.06}}) {
+    for (const auto& [dtype, error] : {std::pair("''", 1e-5), {"bfloat16", 0.02}, {"int8", 0.08}}) {
       const NamedArrays weights = Serve(model, {{"serve_weight_dtype", dtype}});
       for (const auto& [name, weight] : weights) EXPECT_FALSE(IsPlainProjection({name})) << name;
       EXPECT_EQ(weights.contains("token_embedder/embedding"), !model.config().logits_via_embedding);

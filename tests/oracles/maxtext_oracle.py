@@ -69,6 +69,7 @@ SIGMOID: Keys = {
     "override_model_config": True,
     "base_num_decoder_layers": 3,
     "first_num_dense_layers": 1,
+    "head_dim": 128,  # Unread, so Weft refuses another.
     "base_num_query_heads": 2,
     "q_lora_rank": 0,
     "kv_lora_rank": 5,
@@ -212,7 +213,8 @@ def by_name(tree: Any) -> dict[str, Any]:
 
 
 def layers_first(name: str, items: Any) -> np.ndarray:
-    return np.ascontiguousarray(np.moveaxis(items, 1, 0) if "layers/" in name else items)
+    stacked_first = name.endswith("DeepSeekMoeBlock_0/MoeBlock_0/gate/bias")  # It is no parameter.
+    return np.ascontiguousarray(np.moveaxis(items, 1, 0) if "layers/" in name and not stacked_first else items)
 
 
 def arrays_of(tree: Any, prefix: str = "") -> Arrays:

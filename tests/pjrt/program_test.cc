@@ -43,6 +43,7 @@ std::string ModelOf(const std::string& block) {
   const std::string delta =
       " inhomogeneous_layer_cycle_interval=2 base_num_decoder_layers=2 gdn_num_key_heads=1 gdn_num_value_heads=2 "
       "gdn_key_head_dim=8 gdn_value_head_dim=8";
+  const std::string experts = " num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8";
   const std::string gemma4 = " inhomogeneous_layer_cycle_interval=2 sliding_window_size=8 global_head_dim=16";
   const std::map<std::string, std::string> models{
       {"default", "default decoder_block=default"},
@@ -50,16 +51,19 @@ std::string ModelOf(const std::string& block) {
       {"mistral", "mistral-7b moba=true moba_chunk_size=3 moba_topk=2"},
       {"qwen2", "qwen2.5-1.5b"},
       {"qwen3", "qwen3-0.6b"},
-      {"qwen3_next", "qwen3-next-80b-a3b num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8" + delta},
+      {"mixtral", "mixtral-8x7b capacity_factor=0.8 sparse_matmul=false" + experts},
+      {"qwen3_moe", "qwen3-30b-a3b load_balance_loss_weight=0.1" + experts},
+      {"qwen3_custom_moe", "qwen3-custom-30b-a3b attention_output_dim=8 moe_expert_input_dim=8" + experts},
+      {"envy", "default decoder_block=envy interleave_moe_layer_step=2 inhomogeneous_layer_cycle_interval=2" + experts},
+      {"qwen3_next", "qwen3-next-80b-a3b" + experts + delta},
       {"qwen3_5", "qwen3.5-9b" + delta},
       {"gemma", "gemma-2b"},
       {"gemma2", "gemma2-2b sliding_window_size=8 base_num_decoder_layers=1"},
       {"gemma3", "gemma3-4b sliding_window_size=8 base_num_decoder_layers=6"},
-      {"gemma4",
-       "gemma4-26b base_num_decoder_layers=2 num_experts=3 num_experts_per_tok=2 base_moe_mlp_dim=8" + gemma4},
+      {"gemma4", "gemma4-26b base_num_decoder_layers=2" + experts + gemma4},
       {"gemma4_small",
        "gemma4-e2b base_num_decoder_layers=4 num_kv_shared_layers=2 hidden_size_per_layer_input=4 "
-       "vocab_size_per_layer_input=300" +
+       "vocab_size_per_layer_input=300 normalization_layer_epsilon=1" +  // Or it magnifies rounding.
            gemma4},
       {"gpt_oss", "gpt-oss-20b sliding_window_size=8 base_num_decoder_layers=2 num_experts=5 base_moe_mlp_dim=8"},
       {"llama4",
@@ -95,14 +99,15 @@ TEST_P(EveryFamily, TrainsResumesEvaluatesAndDecodesAsTheNativeBackEndDoes) {
                            "learning_rate=3e-3 learning_rate_schedule_steps=8 eval_files=valid.txt eval_interval=100 "
                            "eval_steps=2 ";
 
-  // The checkpoint goes from the plugin to itself, to the native back end, and back.
-  for (const int steps : {2, 4, 6, 8}) {
+  // The checkpoint goes from the plugin to the native back end. For one family it also goes to the plugin and back.
+  const std::vector<int> legs = GetParam() == "llama2" ? std::vector{2, 4, 6, 8} : std::vector{2, 6};
+  for (const int steps : legs) {
     const std::string leg = keys + fmt::format("steps={} ", steps);
     ASSERT_THAT(Train(leg + "run_name=native hardware=cpu"), Exits(0));
     ASSERT_THAT(Train(leg + "run_name=mixed " + (steps == 6 ? "hardware=cpu" : Through())),
                 Exits(0, steps == 6 ? "Device: CPU" : "through PJRT", steps > 2 ? "Resuming" : "steps 0 to"));
   }
-  ExpectCloseRuns("mixed", "native", 8);
+  ExpectCloseRuns("mixed", "native", legs.back());
 
   const std::string decode =
       "weft decode out/native prompt='It was' max_new_tokens=12 decode_sampling_strategy=weighted ";

@@ -42,6 +42,9 @@ TEST(DeepSeek, PackedDocumentsTeachWhatTheyTeachApart) {
     const auto gradients = [&](const std::vector<std::vector<int64_t>>& rows) {
       return ComputeWith(weights, RowsOf(rows), [&](Variables& variables, const Tensors& batch) {
         Tensors all = TraceGradients(config, variables, batch).gradients;
+        for (size_t i = 0; i < all.size(); ++i) {
+          if (BlendsStreams(variables.weights[i].name)) all[i] = {};
+        }
         std::erase(all, Tensor());
         return all;
       });

@@ -18,7 +18,7 @@ using testing::HasSubstr;
 
 // Against what tests/oracles/rewards_oracle.py recorded.
 TEST(Rewards, AgreeWithMaxText) {
-  // Where MaxText takes a right answer for wrong, or the reverse. docs/rl.md lists these.
+  // Where MaxText takes a right answer for wrong, or the reverse. docs/from-maxtext.md lists these.
   const std::set<std::string> differ{"<answer>18 eggs</answer>", "<answer>2 million</answer>",
                                      "<answer>2*10^6</answer>", "<answer>12345678901234567891</answer>",
                                      "<answer>9 + 9</answer>"};

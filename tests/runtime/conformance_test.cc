@@ -152,7 +152,10 @@ std::vector<std::string> Between(const std::string& text, std::string_view open,
 
 TEST(Cases, CoverEveryOpInTheHeaders) {
   std::set<std::string> found;
-  for (const OpCase& op : OpCases()) CollectOps(WithGradients(op, Arguments(op, kF32)), found);
+  for (const OpCase& op : OpCases()) {
+    CollectOps(TraceOn(Arguments(op, kF32), [&](const Tensors& t) { return Tensors{op.trace(t)}; }), found);
+    CollectOps(WithGradients(op, Arguments(op, kF32)), found);
+  }
   for (const ForwardCase& op : ForwardCases()) CollectOps(TraceOn(op.arguments, op.trace), found);
 
   std::string headers;

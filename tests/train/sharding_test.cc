@@ -139,7 +139,7 @@ TEST(Sharding, ChosenBlocksSinksAndSharedKeys) {
       "decoder_block=llama4 chunk_attn_window_size=5 nope_layer_interval=2 interleave_moe_layer_step=2 "
       "shared_experts=1 temperature_tuning=true temperature_tuning_floor_scale=3" +
           experts + pairs,
-      "decoder_block=gemma4 sliding_window_size=5 global_num_kv_heads=1 share_kv_projections=true shared_experts=1" +
+      "decoder_block=gemma4 sliding_window_size=5 global_num_kv_heads=2 share_kv_projections=true shared_experts=1" +
           experts + pairs,
       "decoder_block=gemma4_small sliding_window_size=5 base_num_decoder_layers=6 num_kv_shared_layers=2 "
       "hidden_size_per_layer_input=4 vocab_size_per_layer_input=64 use_post_attn_norm=true use_post_ffw_norm=true" +

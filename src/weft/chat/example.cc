@@ -124,7 +124,7 @@ class RecordReader {
     const Strings& named = options_.columns;
     if (named.size() == 1) return options_.pairs ? std::nullopt : Match({"", named[0]});
     // MaxText's dpo.yml names these two, and a file that has a prompt besides must not lose it.
-    if (named == Strings{"chosen", "rejected"}) return Has("prompt") ? Match(kPairForms[0]) : Match(kPairForms[1]);
+    if (jinja::Join(named, "\n") == "chosen\nrejected") return Match(kPairForms[Has("prompt") ? 0 : 1]);
     if (named.size() == 2) {
       return Match(options_.pairs ? Form{"", named[0], named[1]} : Form{named[0], named[1]});
     }
@@ -194,8 +194,8 @@ class RecordReader {
   }
 
   Example FromColumns(const Form& form) const {
-    std::vector<std::string_view> answers{form.answer};
-    if (!form.rejected.empty()) answers.push_back(form.rejected);
+    std::vector<std::string_view> answers{form.answer, form.rejected};
+    if (form.rejected.empty()) answers.pop_back();
     Example example{.form = jinja::Join(Strings(answers.begin(), answers.end()), " and ")};
     if (!form.prompt.empty())
       example.form = fmt::format("{}{}{}", form.prompt, answers.size() > 1 ? ", " : " and ", example.form);

@@ -170,6 +170,10 @@ void CheckPostTraining(const Config& c, Checker& check) {
     }
   };
   warn_of("Preferences", c.use_dpo, "use_dpo");
+  warn_of("Rewards", c.use_grpo, "use_grpo");
+  warn_of("Evaluating completions", c.use_grpo, "use_grpo");
+  check.WarnIf(!c.use_grpo && c.IsSet("batch_size"),
+               "batch_size has no effect without use_grpo; a step's rows are per_device_batch_size");
   warn_of("Distillation", c.use_distillation, "a teacher");
   check.WarnIf(!c.use_dpo && c.max_prompt_length > 0, "max_prompt_length has no effect without use_dpo");
   check.WarnIf(!ReadsExamples(c) && c.sft_train_on_completion_only,

@@ -15,13 +15,17 @@ PageCoding CodingOf(const Config& c) {
   return c.kv_quant_dtype == "int8" ? kInt8 : c.kv_quant_dtype == "int4" ? kInt4 : kFp8;
 }
 
-// A step is one row of any length through all layers, so no mesh axis may cut those.
-Strategy ServingStrategy(Config config, const Backend& backend) {
+// A step is one row of any length through all layers, so no mesh axis may cut those. An axis that is then idle is
+// refused, unless the mesh is a trainer's.
+Strategy ServingStrategy(Config config, const Backend& backend, bool shares_mesh) {
   config.device_count = backend.devices().count;
-  std::erase_if(config.logical_axis_rules, [](const AxisRule& rule) {
+  const auto cuts_step = [](const AxisRule& rule) {
     return rule.logical.ends_with("batch") || rule.logical.ends_with("length") || rule.logical == kLayersAxis;
-  });
-  return Strategy(config);
+  };
+  if (!shares_mesh) std::erase_if(config.logical_axis_rules, cuts_step);
+  Strategy strategy(config);
+  std::erase_if(strategy.rules, cuts_step);
+  return strategy;
 }
 
 }  // namespace
@@ -33,15 +37,15 @@ struct PlacedModel::Traced {
   RankRange ranks;
 };
 
-PlacedModel::PlacedModel(Config config, std::shared_ptr<Backend> backend, DType cache_dtype)
+PlacedModel::PlacedModel(Config config, std::shared_ptr<Backend> backend, DType cache_dtype, bool shares_mesh)
     : config_(std::move(config)),
       backend_(std::move(backend)),
-      strategy_(ServingStrategy(config_, *backend_)),
+      strategy_(ServingStrategy(config_, *backend_, shares_mesh)),
       format_{cache_dtype, CodingOf(config_), config_.kv_quant_axis == "dkv"} {}
 
 PlacedModel::PlacedModel(const Config& config, const std::map<std::string, Buffer>& weights,
                          std::shared_ptr<Backend> backend)
-    : PlacedModel(config, std::move(backend), ParseDType(config.dtype)) {
+    : PlacedModel(config, std::move(backend), ParseDType(config.dtype), /*shares_mesh=*/true) {
   for (const Weight& weight : WeightsInOrder()) buffers_.push_back(weights.at(weight.name));
 }
 

@@ -34,7 +34,7 @@ class PlacedModel {
 
  private:
   struct Traced;
-  PlacedModel(Config config, std::shared_ptr<Backend> backend, DType cache_dtype);
+  PlacedModel(Config config, std::shared_ptr<Backend> backend, DType cache_dtype, bool shares_mesh = false);
   Weights WeightsInOrder() const;
   Traced TraceWhole(Paging& paging, int64_t logit_rows) const;
   Sharding ShardingOf(const Type& type) const;

@@ -16,7 +16,7 @@ namespace {
 // The first `count` blocks of the last axis, on an axis of their own.
 Tensor InBlocks(const Tensor& x, int64_t count, int64_t size) {
   Shape shape = x.shape();
-  shape.back() = count;
+  shape.at(shape.size() - 1) = count;
   shape.push_back(size);
   return Reshape(Slice(x, -1, 0, count * size), shape);
 }

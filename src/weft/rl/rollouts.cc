@@ -156,9 +156,8 @@ bool Rollouts::Next(Batch& batch) {
   metrics_["perf/rollout_seconds"] = clock.seconds();
   if (flat == std::ssize(groups) && at_.steps % config_.num_iterations == 0) {
     Log("warning: for each prompt of this batch all completions have the same reward (the mean is {:.3g}), so it "
-        "teaches "
-        "nothing. If this goes on, see completions.jsonl: the problems are too hard or too easy, or the reward is "
-        "blind",
+        "teaches nothing. If this goes on, see completions.jsonl: the problems are too hard or too easy, or the reward "
+        "is blind",
         metrics_["rl/reward"]);
   }
   if (++at_.steps % config_.num_iterations == 0)

@@ -105,6 +105,10 @@ class Lowering {
   Tensors Outputs(const Node& node, const Tensors& inputs) {
     if (node.As<AnnotateOp>()) return inputs;
     if (const auto* scan = node.As<ScanOp>()) return Scan(*scan, node.types, inputs);
+    if (const auto* loop = node.As<LoopOp>()) {
+      Function body{loop->body.parameters, Inline(loop->body, loop->body.parameters)};
+      return Apply(std::make_shared<LoopOp>(std::move(body)), inputs);
+    }
     Function expansion;
     for (const Tensor& input : inputs) expansion.parameters.push_back(Parameter(input.type(), node.layer));
     expansion.results = Expand(node, expansion.parameters, target_);

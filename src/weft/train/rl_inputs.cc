@@ -164,8 +164,7 @@ Inputs OpenRlInputs(Config& config, const RunFolder& folder, const Pretrained* s
   choices.Offer("steps", UsualSteps(config, std::ssize(problems.train)));
 
   Log("Data: {} problems to train on, with prompts of up to {} tokens, and {} to evaluate on. A batch is {} "
-      "completions "
-      "of each of {}",
+      "completions of each of {}",
       problems.train.size(), prompt, problems.held_out.size(), config.num_generations, config.batch_size);
   choices.Report();
   auto rollouts =
