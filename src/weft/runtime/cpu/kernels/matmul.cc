@@ -171,6 +171,7 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
   HWY_ALIGN float finished[kTileRows * kTileColumns];
   HWY_ALIGN float surplus[kMostColumns];
   const bool adds = p.addend.elements.data != nullptr;
+  const bool gathers = p.a.rows != nullptr && !p.a.transposed;
   const bool plain = !adds && p.round_product == kF32 && p.c.elements.dtype == kF32 && p.c.rows == nullptr;
 
   for (int64_t k = 0; k < p.k; k += block_depth) {
@@ -183,6 +184,8 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
         p.a.transposed ? 1 : (plan.packs_a ? RoundUp(tile.depth, kLanes) : p.a.stride / NumbersIn(word));
     PackB(p, word, From(p.b, k, block.column), depth, block.columns, packed_b);
     if (word == Word::kByteQuad) AddSurplus(tile, packed_b, block.columns, k == 0, surplus);
+    // The hardware cannot guess where the next gathered rows are, so each tile asks for so much of them.
+    const int64_t ahead = RoundUp(CeilDiv(depth, CeilDiv(block.columns, kTileColumns)), 16);
     float* sums = partial;
     for (int64_t i = 0; i < block.rows; i += kTileRows) {
       const int64_t row = block.row + i;
@@ -192,9 +195,6 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
       } else if (plan.packs_a) {
         PackStrip(p, plan, block, i, k, chunk, strip);
         tile.a = strip;
-        if (p.a.rows != nullptr && !p.a.transposed) {  // The hardware cannot guess where the next rows are.
-          PrefetchRows(p.a, row + kTileRows, k, std::min(kTileRows, block.rows - i - kTileRows), depth);
-        }
       } else {
         tile.a = At(p.a, row, k).floats();
       }
@@ -206,6 +206,10 @@ void MultiplyBlock(const Product& p, const Plan& plan, const Block& block, float
         const bool direct = last && plain && tile.columns % kLanes == 0;
         tile.c = direct ? At(p.c, row, column).floats() : (last ? finished : sums);
         tile.c_stride = direct ? p.c.stride : kTileColumns;
+        if (const int64_t at = j / kTileColumns * ahead; gathers && at < depth) {
+          PrefetchRows(p.a, row + kTileRows, k + at, std::min(kTileRows, block.rows - i - kTileRows),
+                       std::min(ahead, depth - at));
+        }
         if (last) PrefetchRows(adds ? p.addend : p.c, row, column, tile.rows, tile.columns);
         MultiplyTile(tile);
         if (last && IsInteger(word)) ConvertSums(tile, surplus + j);
@@ -365,7 +369,9 @@ void MultiplyGroups(const Product& all, std::span<const int32_t> starts, std::by
     p.batch = 1;
     p.k = std::max<int64_t>(p.k, 1);
     const int64_t share = CeilDiv(shares * (starts[group + 1] - starts[group]), starts.back());
-    const Grid grid = p.m == 0 ? Grid{} : GridFor(p, PlanFor(p), static_cast<int>(std::max<int64_t>(share, 1)));
+    Grid grid = p.m == 0 ? Grid{} : GridFor(p, PlanFor(p), static_cast<int>(std::max<int64_t>(share, 1)));
+    // Gathering a once more costs more than a block of b that fills the whole cache.
+    if (share <= 1) grid.across = std::max(CeilDiv(grid.across, 2), std::min(grid.across, CeilDiv(p.n, kMostColumns)));
     tasks[group] = {count += grid.down * grid.across, grid};
   }
   pool.For(count, [&](int64_t task, int thread) HWY_ATTR {
