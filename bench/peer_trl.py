@@ -13,7 +13,7 @@ import trl
 from datasets import Dataset
 
 
-class Lines(transformers.TrainerCallback):
+class Lines(transformers.TrainerCallback):  # type: ignore[misc]
     def on_train_begin(self, *_: object, **__: object) -> None:
         print("Training steps", file=sys.stderr)
 

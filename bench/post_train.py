@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -22,7 +23,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PARAMETERS = 134_515_008
 ADAPTER_PARAMETERS_PER_RANK = 305_280
 ROW = 1024
-WORDS = "the thread goes over and under to make a cloth".split()  # Each is one token.
+WORDS = ["the", "thread", "goes", "over", "and", "under", "to", "make", "a", "cloth"]  # Each is one token.
 
 # Tokens of each prompt and its answers. With the template's they fill a row.
 CHATS = [(12, 20), (15, 60), (20, 110), (150, 30), (10, 180), (190, 40)]
@@ -45,7 +46,7 @@ GRPO = {"num_generations": GENERATIONS, "max_completion_length": COMPLETION, "be
 @dataclass(frozen=True)
 class Case:
     command: str
-    lengths: list[tuple[int, ...]]
+    lengths: Sequence[tuple[int, ...]]
     lora_rank: int = 0
 
     @property

@@ -7,4 +7,3 @@ base_moe_mlp_dim: 192
 norm_topk_prob: true
 load_balance_loss_weight: 0.01
 per_device_batch_size: 32
-steps: 1000

@@ -5,9 +5,10 @@
 namespace weft {
 
 std::vector<std::string> Seeds() {
-  return {R"({"tools": "[{\"name\": \"f\"}]", "conversations": [{"from": "human", "value": "a"},)"
-          R"( {"from": "function_call", "value": "{\"name\": \"f\"}"}, {"from": "observation", "value": "7"}]})",
-          R"({"instruction": "a", "input": "b", "output": "c", "system": "d", "history": [["e", "f"]]})",
+  const std::string call =
+      R"({"tools": "[{\"name\": \"f\"}]", "conversations": [{"from": "human", "value": "a"},)"
+      R"( {"from": "function_call", "value": "{\"name\": \"f\"}"}, {"from": "observation", "value": "7"}]})";
+  return {call, R"({"instruction": "a", "input": "b", "output": "c", "system": "d", "history": [["e", "f"]]})",
           R"({"prompt": "a", "chosen": [{"role": "assistant", "content": [{"text": "b"}]}], "rejected": "c"})",
           R"({"chosen": "caf\u00e9", "rejected": "caf\u00e8"})", R"({"input_ids": [1, 2], "labels": [-100, 2]})"};
 }

@@ -77,7 +77,7 @@ def record(settings: Fields, rollouts: Fields, folder: str) -> tuple[Fields, dic
     )
     model.train()
     scale(model, SAMPLER_SCALE)
-    inputs = trainer._generate_and_score_completions(rows)  # noqa: SLF001
+    inputs = trainer._generate_and_score_completions(rows)
     scale(model, POLICY_SCALE / SAMPLER_SCALE)
     trainer.current_gradient_accumulation_steps = 1
     loss = trainer.compute_loss(model, inputs)
@@ -85,7 +85,7 @@ def record(settings: Fields, rollouts: Fields, folder: str) -> tuple[Fields, dic
         loss = loss * LONGEST
     loss.backward()
 
-    metrics = trainer._metrics["train"]  # noqa: SLF001
+    metrics = trainer._metrics["train"]
     found = {"loss": loss.item(), "advantages": inputs["advantages"].tolist(), "kl": metrics.get("kl", [0])[0]}
     if config.importance_sampling_level == "token":
         found["clipped"] = metrics["clip_ratio/region_mean"][0]

@@ -68,7 +68,8 @@ LAYOUTS = [
 # What stands between the answer's tags, by the right answer.
 GUESSES = {
     "18": r"18.|18.0|18.00|018|+18|-18|$18|\$18|$18.00|$18$|18 dollars|18 miles|18 hours|18 cm^2|18 degrees|18^\circ"
-    r'|x = 18|9 + 9 = 18|9 + 9|36/2|\frac{36}{2}|\dfrac{36}{2}|\text{18}|\textbf{18}|{18}|"18"|(18)|**18**|18%|18\%|18.5|17|19.9'
+    r'|x = 18|9 + 9 = 18|9 + 9|36/2|\frac{36}{2}|\dfrac{36}{2}|\text{18}|\textbf{18}|{18}|"18"|(18)|**18**|18%'
+    r"|18\%|18.5|17|19.9"
     r"|16.1|180|1.8|18 or 19|18, 19|eighteen|It is 18|18 apples|18 eggs|18/0|nan|inf|1.8e1|18.0000001|18.001|0x12",
     "1,080": "1080|1,080|1,080.00|$1,080|1{,}080|1.080|1,08|108",
     "2000000": "2,000,000|2 million|2*10^6|2 billion",
@@ -87,7 +88,7 @@ GUESSES = {
 def main() -> None:
     # Tunix is imported for a class that the rewards do not use.
     sys.modules["tunix.rl.agentic.parser.chat_template_parser"] = MagicMock()
-    from maxtext.trainers.post_train.rl import utils_rl as rl  # noqa: PLC0415
+    from maxtext.trainers.post_train.rl import utils_rl as rl
 
     cases: list[tuple[dict[str, Any], str, str]] = [({}, text, "18") for text in LAYOUTS]
     cases += [

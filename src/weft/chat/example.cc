@@ -98,7 +98,7 @@ class RecordReader {
  private:
   // `a.b` is the field b of the column a.
   static Value Within(const Value& object, std::string_view name) {
-    const Value field = FieldOf(object, name);
+    Value field = FieldOf(object, name);
     const size_t dot = name.find('.');
     if (!field.is(Value::kNone) || dot == name.npos) return field;
     return Within(FieldOf(object, name.substr(0, dot)), name.substr(dot + 1));

@@ -65,7 +65,7 @@ Tensor RoutedAndShared(const Scope& scope, const Pass& pass, const Tensor& x, co
 
 Tensor RoutedAndGatedShared(const Scope& scope, const Pass& pass, const Tensor& x, const ExpertsOptions& routed,
                             const MlpOptions& shared) {
-  const Tensor y = Experts(scope / "routed_experts", pass, x, routed);
+  Tensor y = Experts(scope / "routed_experts", pass, x, routed);
   if (shared.width <= 0) return y;
   const Tensor gate = Dense(scope / "shared_expert_gate", x, {{axes::kEmbed, x.size(-1)}}, {{"", 1}},
                             ByFanIn(x.size(-1)), /*bias=*/false, {axes::Tokens()[0], axes::Tokens()[1], ""});

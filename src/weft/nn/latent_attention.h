@@ -20,6 +20,6 @@ struct LatentAttentionOptions {
   double score_limit = 0;  // For QK clip (arXiv:2507.20534); 0 for none.
 };
 
-Tensor LatentAttention(const Scope& scope, const Pass& pass, const Tensor& x, const LatentAttentionOptions& options);
+Tensor LatentAttention(const Scope& scope, const Pass& whole, const Tensor& x, const LatentAttentionOptions& options);
 
 }  // namespace weft

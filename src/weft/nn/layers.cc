@@ -19,10 +19,12 @@ using Fusion = SelfAttentionOptions::Fusion;
 using Span = SelfAttentionOptions::Span;
 
 // For the first and the last projection of a layer.
-Initializer First(Initializer usual, bool starts_at_zero) {
+Initializer First(const Initializer& usual, bool starts_at_zero) {
   return starts_at_zero ? Initializer::Uniform(usual.value / 2) : usual;
 }
-Initializer Last(Initializer usual, bool starts_at_zero) { return starts_at_zero ? Initializer::Constant(0) : usual; }
+Initializer Last(const Initializer& usual, bool starts_at_zero) {
+  return starts_at_zero ? Initializer::Constant(0) : usual;
+}
 
 Tensor AddBias(const Scope& scope, const Tensor& x, const Dims& dims) {
   return x + Cast(scope.Weight("bias", dims, Initializer::Constant(0)), x.dtype());
@@ -89,7 +91,8 @@ Tensor Dense(const Scope& scope, const Tensor& x, Dims inputs, const Dims& outpu
   const std::string spec = fmt::format("bt{0},{0}{1}->bt{1}", std::string_view("ij").substr(0, inputs.size()),
                                        std::string_view("xyz").substr(0, outputs.size()));
   inputs.insert(inputs.end(), outputs.begin(), outputs.end());
-  const Tensor y = Einsum(spec, x, Cast(scope.Weight("kernel", inputs, initializer), x.dtype()), std::move(axes));
+  const Tensor y =
+      Einsum(spec, x, Cast(scope.Weight("kernel", inputs, std::move(initializer)), x.dtype()), std::move(axes));
   return bias ? AddBias(scope, y, outputs) : y;
 }
 

@@ -41,7 +41,7 @@ Scope Scope::operator/(std::string_view name) const {
 }
 
 Tensor Scope::Weight(std::string_view name, const std::vector<Dim>& dims, Initializer initializer) const {
-  return Declare(name, dims, initializer, /*learned=*/true);
+  return Declare(name, dims, std::move(initializer), /*learned=*/true);
 }
 
 Tensor Scope::Buffer(std::string_view name, const std::vector<Dim>& dims, Initializer initializer) const {
@@ -58,7 +58,7 @@ Tensor Scope::Declare(std::string_view name, const std::vector<Dim>& dims, Initi
   const std::string path = PathOf(name);
   Require(std::ranges::count(variables_->weights, path, &weft::Weight::name) == 0, "{} is declared twice", path);
   const Tensor parameter = Parameter(stack_ != nullptr ? Stacked(type, stack_->count) : type, path_);
-  variables_->weights.push_back({path, parameter, initializer, learned});
+  variables_->weights.push_back({path, parameter, std::move(initializer), learned});
   return stack_ != nullptr ? stack_->scan.Slice(parameter) : parameter;
 }
 

@@ -106,7 +106,7 @@ class Contents {
                                     entry != nullptr ? entry->Describe() : "missing", Describe(kF32, shape)));
       return std::nullopt;
     }
-    const Array array = file_.Read(stored.mapped()).As(kF32);
+    Array array = file_.Read(stored.mapped()).As(kF32);
     Require(std::ranges::all_of(array.floats(), [](float x) { return std::isfinite(x); }),
             "tensor '{}' of {} has a number that is not finite", name, name_);
     return array;

@@ -11,7 +11,7 @@ bool IsPeftFolder(const Path& folder);
 std::string BaseOfPeft(const Path& folder);
 
 // From a folder or hf://owner/name, for that model. It fails by naming the field or the tensors that do not fit.
-Adapter ReadPeft(const std::string& source, const Config& model);
+Adapter ReadPeft(const std::string& name, const Config& model);
 
 // Writes all of the model's adapters, as one, into a new or empty folder.
 void ExportPeft(Config config, const Pretrained& model, const Path& folder);

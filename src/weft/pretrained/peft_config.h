@@ -22,7 +22,7 @@ struct PeftConfig {
 };
 
 // Throws if it has a field that would change the result and is not implemented.
-PeftConfig ReadPeftConfig(std::string_view json);
+PeftConfig ReadPeftConfig(std::string_view text);
 std::string WritePeftConfig(const PeftConfig& config);
 
 }  // namespace weft

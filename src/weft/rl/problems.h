@@ -19,7 +19,7 @@ class ProblemReader {
   ProblemReader(const Config& config, Tokenizer tokenizer);
 
   // From a JSON object. Its Error says what the record lacks, but not where it is.
-  Problem Read(std::string_view record) const;
+  Problem Read(std::string_view text) const;
 
  private:
   Tokenizer tokenizer_;

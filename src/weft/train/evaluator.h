@@ -14,7 +14,7 @@ namespace weft {
 // Measures the loss without training. Making one allocates no arrays.
 class Evaluator {
  public:
-  Evaluator(const Config& config, Backend& backend);
+  Evaluator(const Config& training, Backend& backend);
 
   const Executable& executable() const { return *executable_; }
 

@@ -27,7 +27,7 @@ Tensor Seen(const Tensors& inputs, const AttentionOptions& options) {
   const auto before = [&](const Tensor& bound) {
     return Less(key, Reshape(bound, {bound.size(0), bound.size(1), 1, 1, 1}));
   };
-  const Tensor in_range = Less(before(inputs[3]), before(inputs[4]));
+  Tensor in_range = Less(before(inputs[3]), before(inputs[4]));
   if (options.block == 0) return in_range;
   const Tensor chosen = ChosenKeys({inputs[3], inputs[4], inputs.back(), options.block}, key);
   const int64_t kv_heads = chosen.size(2) == 1 ? 1 : inputs[1].size(2);
