@@ -32,7 +32,7 @@ PUBLISHED = ROOT / ".." / "shared" / "data" / "chat" / "templates"
 SPECIAL = """<|endoftext|> <s> <|im_start|> <|im_end|> <think> </think> <|start_header_id|> <|end_header_id|> <|eot_id|>
 <start_of_turn> <end_of_turn> <|user|> <|assistant|> <|end|> <|start|> <|message|> <|channel|> <|return|> [INST] [/INST]
 <\uff5cUser\uff5c> <\uff5cAssistant\uff5c> <\uff5cend▁of▁sentence\uff5c>""".split()  # noqa: SIM905
-TEMPLATE = (  # noqa: SIM905
+TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n"
     "{% if message.role == 'assistant' %}BEGIN{{ message.content }}<|im_end|>\nEND"
     "{% else %}{{ message.content }}<|im_end|>\n{% endif %}"
