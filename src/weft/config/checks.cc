@@ -163,6 +163,11 @@ void CheckPostTraining(const Config& c, Checker& check) {
       std::ranges::count(std::array{c.use_sft || c.use_distillation, c.use_dpo, c.use_grpo}, true) > 1,
       "use_sft|use_dpo|use_grpo|use_distillation",
       "a run has one method, and this config selects several of use_sft, use_dpo, use_grpo and use_distillation");
+  check.RefuseIf(!c.objective.empty() && (c.use_dpo || c.use_grpo || c.use_distillation),
+                 "objective|use_dpo|use_grpo|use_distillation",
+                 "objective takes the place of the loss of pre-training or use_sft, and this run has another method");
+  check.RefuseIf(!c.objective.empty() && c.z_loss_multiplier > 0, "objective|z_loss_multiplier",
+                 "z_loss_multiplier is part of the loss whose place objective takes; remove it");
   const auto warn_of = [&](std::string_view group, bool used, std::string_view need) {
     for (const std::string_view name : KeysOfGroup(group)) {
       const bool changed = FindKey(name)->Get(c) != FindKey(name)->Default();

@@ -151,6 +151,18 @@ std::string Write(const AxisRules& rules) {
   return fmt::format("[{}]", fmt::join(pairs, ", "));
 }
 
+std::vector<Key>& KeyTable() {
+  static std::vector<Key> keys = [] {
+    std::vector<Key> table;
+    std::string_view group;
+#define WEFT_GROUP(title) group = title;
+#define WEFT_KEY(type, name, value, rule, help) table.push_back({#name, group, &Config::name, rule, help});
+#include "weft/config/keys.def"
+    return table;
+  }();
+  return keys;
+}
+
 }  // namespace
 
 Rule Rule::Below(double bound) const {
@@ -215,16 +227,12 @@ void Key::Restore(Config& config, std::string_view yaml) const {
   std::visit([&](auto member) { config.*member = Config().*member; }, field);
 }
 
-std::span<const Key> Keys() {
-  static const std::vector<Key> keys = [] {
-    std::vector<Key> table;
-    std::string_view group;
-#define WEFT_GROUP(title) group = title;
-#define WEFT_KEY(type, name, value, rule, help) table.push_back({#name, group, &Config::name, rule, help});
-#include "weft/config/keys.def"
-    return table;
-  }();
-  return keys;
+std::span<const Key> Keys() { return KeyTable(); }
+
+void AddChoice(std::string_view key, std::string_view choice) {
+  static std::map<std::string_view, std::string> texts;  // The rules only view theirs.
+  Key& found = *std::ranges::find(KeyTable(), key, &Key::name);
+  found.rule.choices = texts[found.name] = fmt::format("{}|{}", found.rule.choices, choice);
 }
 
 std::vector<std::string_view> KeysOfGroup(std::string_view group) {

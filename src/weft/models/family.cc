@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
-namespace weft {
+#include "weft/config/keys.h"
+#include "weft/config/words.h"
 
-std::span<const Family> Families() {
+namespace weft {
+namespace {
+
+std::vector<Family>& FamilyTable() {
   // clang-format off
-  static const Family families[] = {
+  static std::vector<Family> families = {
       DefaultFamily(),
       LlamaFamily(),
       MistralFamily(),
@@ -34,6 +38,36 @@ std::span<const Family> Families() {
   // clang-format on
   return families;
 }
+
+Strings ModelTypes(const Family& family) {
+  Strings types;
+  if (!family.hub.model_type.empty()) types.emplace_back(family.hub.model_type);
+  for (const HubFormat& hub : family.other_hubs) types.emplace_back(hub.model_type);
+  return types;
+}
+
+}  // namespace
+
+void RegisterFamily(Family family) {
+  Require<UsageError>(!family.block.empty() && family.block.find('|') == std::string::npos && family.layers != nullptr,
+                      "a family needs a name for decoder_block, and its layers");
+  for (const std::string_view key : Words(family.keys)) {
+    Require<UsageError>(key.empty() || FindKey(key) != nullptr, "the family {} lists {}, which is no key", family.block,
+                        key);
+  }
+  for (const Family& other : Families()) {
+    Require<UsageError>(other.block != family.block, "there is already a decoder_block={}", family.block);
+    for (const std::string& type : ModelTypes(family)) {
+      Require<UsageError>(std::ranges::count(ModelTypes(other), type) == 0,
+                          "the family {} would be exported as {}, which is {}'s model_type. Change or clear its hub",
+                          family.block, type, other.block);
+    }
+  }
+  AddChoice("decoder_block", family.block);
+  FamilyTable().push_back(std::move(family));
+}
+
+std::span<const Family> Families() { return FamilyTable(); }
 
 const Family& FamilyOf(const Config& c) {
   const auto found = std::ranges::find(Families(), c.decoder_block, &Family::block);

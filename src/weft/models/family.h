@@ -89,6 +89,9 @@ Family Qwen3MoeFamily();
 Family Qwen3CustomMoeFamily();
 Family EnvyFamily();
 
+// Makes it a value of decoder_block. Call it before any config is read; its views must last, as literals do.
+void RegisterFamily(Family family);
+
 std::span<const Family> Families();
 const Family& FamilyOf(const Config& config);
 const HubFormat& HubFormatOf(const Config& config);

@@ -60,6 +60,9 @@ Method LanguageMethod();
 Method PreferenceMethod();
 Method GrpoMethod();
 
+// Makes it the method of objective=NAME. Call it before any config is read.
+void RegisterObjective(const std::string& name, Method method);
+
 // The one that the config selects.
 Method MethodOf(const Config& config);
 
