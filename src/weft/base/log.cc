@@ -69,6 +69,14 @@ void LogToFile(const Path& path) {
   logger.file.emplace(path, File::Mode::kAppend).Write(std::exchange(logger.early, {}));
 }
 
+void CloseLog() {
+  SyncLog();
+  Logger& logger = TheLogger();
+  const std::scoped_lock lock(logger.mutex);
+  logger.file.reset();
+  logger.early.clear();
+}
+
 void MuteLog() {
   Logger& logger = TheLogger();
   const std::scoped_lock lock(logger.mutex);

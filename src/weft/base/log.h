@@ -23,6 +23,9 @@ void LogToFile(const Path& path);
 // Makes that file complete, which in a store it otherwise is only now and then.
 void SyncLog();
 
+// Completes and closes it, and forgets the lines that were kept for one. For a program that makes several runs.
+void CloseLog();
+
 // From now on this process shows and logs nothing, since another speaks for it.
 void MuteLog();
 

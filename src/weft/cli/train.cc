@@ -18,7 +18,7 @@ int Run(std::string_view command, std::span<const std::string> given) {
     Log("warning: no model is named, so training starts from random weights. load_parameters_path names one");
   }
   if (config.elastic_enabled) return Supervise(config, args);
-  return Train(std::move(config));
+  return Train(std::move(config)).ExitStatus();
 }
 
 }  // namespace

@@ -96,7 +96,23 @@ std::optional<Verdict> ParseLine(std::string_view line) {
   return correct.is_boolean() ? std::optional(Verdict{.reward = reward, .correct = correct == true}) : std::nullopt;
 }
 
+std::vector<Verdict> WithAnswers(std::vector<Verdict> verdicts, std::span<const Attempt> attempts) {
+  for (size_t i = 0; i < verdicts.size(); ++i) verdicts[i].answer = jinja::Strip(attempts[i].text);
+  return verdicts;
+}
+
 }  // namespace
+
+std::vector<Verdict> RunRewardFunction(const RewardFunction& reward, std::span<const Attempt> attempts) {
+  std::vector<Verdict> verdicts = reward(attempts);
+  Require(verdicts.size() == attempts.size(), "the reward function gave {} rewards for {} completions", verdicts.size(),
+          attempts.size());
+  for (const Verdict& verdict : verdicts) {
+    Require(std::abs(verdict.reward) <= kLargestReward, "the reward function gave {}, and a reward must be within ±{}",
+            verdict.reward, kLargestReward);
+  }
+  return WithAnswers(std::move(verdicts), attempts);
+}
 
 std::vector<Verdict> ParseRewards(std::string_view output, int64_t count) {
   if (output.starts_with(kByteOrderMark)) output.remove_prefix(kByteOrderMark.size());
@@ -126,9 +142,7 @@ std::optional<std::vector<Verdict>> RunRewardProgram(const Config& config, std::
     // A program may hand each line back with its reward added.
     const std::optional<std::string> output = Run(config, input, 2 * std::ssize(input) + kSpareBytes, stop);
     if (!output) return std::nullopt;
-    std::vector<Verdict> verdicts = ParseRewards(*output, std::ssize(attempts));
-    for (size_t i = 0; i < verdicts.size(); ++i) verdicts[i].answer = jinja::Strip(attempts[i].text);
-    return verdicts;
+    return WithAnswers(ParseRewards(*output, std::ssize(attempts)), attempts);
   } catch (const Error& error) {
     const Path kept = config.RunFolder() / "reward_input.jsonl";
     WriteFile(kept, input);

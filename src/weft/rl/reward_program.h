@@ -12,6 +12,9 @@ namespace weft {
 std::optional<std::vector<Verdict>> RunRewardProgram(const Config& config, std::span<const Attempt> attempts,
                                                      const std::function<bool()>& stop);
 
+// The same for a function of the program that embeds Weft.
+std::vector<Verdict> RunRewardFunction(const RewardFunction& reward, std::span<const Attempt> attempts);
+
 // What such a program wrote, which must be `count` lines besides blank ones.
 std::vector<Verdict> ParseRewards(std::string_view output, int64_t count);
 

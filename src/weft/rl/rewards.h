@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 
 #include "weft/rl/problems.h"
 
@@ -18,6 +20,9 @@ struct Verdict {
   std::optional<bool> correct, close, formatted;  // As far as the judge says. What is correct is also close.
   std::string answer;                             // What a majority is taken of.
 };
+
+// A verdict for each attempt of a batch, in order. Only the first process calls it.
+using RewardFunction = std::function<std::vector<Verdict>(std::span<const Attempt>)>;
 
 // MaxText's three rewards, summed: for the format as a whole, for each tag, and for the answer.
 Verdict JudgeMathematics(const Config& config, const Attempt& attempt);

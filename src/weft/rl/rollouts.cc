@@ -75,7 +75,9 @@ bool Rollouts::Judge(const std::vector<const Problem*>& problems, Round& round) 
       round.attempts.push_back({problems[i], TextOf(config_, tokenizer_, completion), completion.finished});
     }
   }
-  if (config_.reward_program.empty()) {
+  if (hooks_.reward) {
+    round.verdicts = RunRewardFunction(hooks_.reward, round.attempts);
+  } else if (config_.reward_program.empty()) {
     for (const Attempt& attempt : round.attempts) round.verdicts.push_back(JudgeMathematics(config_, attempt));
   } else if (auto verdicts = RunRewardProgram(config_, round.attempts, hooks_.stop)) {
     round.verdicts = *std::move(verdicts);

@@ -14,7 +14,8 @@ class Rollouts final : public BatchSource {
   struct Hooks {
     std::function<bool()> stop;  // Is asked often. Then Next and Evaluate give nothing.
     std::function<void(std::string_view record, bool evaluation)>
-        keep;  // Gets completions, as JSON objects, on the first process.
+        keep;               // Gets completions, as JSON objects, on the first process.
+    RewardFunction reward;  // May be null.
   };
 
   Rollouts(Config config, Tokenizer tokenizer, std::vector<Problem> train, std::vector<Problem> held_out);

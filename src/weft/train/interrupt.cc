@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdint>
 #include <ctime>
+#include <map>
 #include <string_view>
 
 #include "weft/cluster/agree.h"
@@ -16,6 +17,8 @@ namespace {
 std::atomic<int> pending{0};
 std::atomic<bool> announces{false};
 std::atomic<int64_t> first_milliseconds{0};
+
+std::map<int, struct sigaction> displaced;
 
 void OnSignal(int signal) {
   timespec now{};
@@ -40,8 +43,15 @@ void DeferInterrupts(bool announce) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) {
     struct sigaction before{};
     sigaction(signal, &action, &before);
+    displaced.try_emplace(signal, before);
     if (signal == SIGHUP && before.sa_handler == SIG_IGN) sigaction(signal, &before, nullptr);  // Under nohup.
   }
+}
+
+void RestoreInterrupts() {
+  for (const auto& [signal, action] : displaced) sigaction(signal, &action, nullptr);
+  displaced.clear();
+  pending = 0;
 }
 
 int PendingInterrupt() { return pending; }

@@ -6,6 +6,9 @@ namespace weft {
 // once. SIGUSR1 is the one that mpirun passes on without killing the job soon after.
 void DeferInterrupts(bool announce = true);
 
+// Gives those signals back to whatever had them, and forgets the one that asked.
+void RestoreInterrupts();
+
 // The signal that asked, or 0.
 int PendingInterrupt();
 

@@ -1,6 +1,7 @@
 #include "weft/train/loop.h"
 
 #include <cmath>
+#include <exception>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
@@ -33,8 +34,10 @@ bool OwesEvaluation(const RunFolder& folder, const Inputs& inputs) {
 
 class Loop {
  public:
-  Loop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend, Stopwatch start)
+  Loop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend, Stopwatch start,
+       const TrainHooks& hooks)
       : config_(config),
+        hooks_(hooks),
         folder_(folder),
         inputs_(std::move(inputs)),
         step_(step),
@@ -61,7 +64,7 @@ class Loop {
     if (inputs_.rollouts == nullptr) ReadBatch(next_);
   }
 
-  int Run() {
+  RunOutcome Run() {
     const int64_t first = next_;
     const int64_t total = config_.TotalSteps();
     const Stopwatch clock;
@@ -69,7 +72,7 @@ class Loop {
     DeferInterrupts();
     if (first < total) Log("Training steps {} to {} in {}", first, total - 1, folder_.path().string());
     if (owes_evaluation_) Evaluate();
-    while (next_ < total && !reached_target_ && fault_.empty() && !Interrupted() && HasBatch()) {
+    while (next_ < total && !reached_target_ && !dismissed_ && fault_.empty() && !Interrupted() && HasBatch()) {
       Step();
       bar.Show(next_, inputs_.rollouts != nullptr
                           ? fmt::format("reward {:.3f}", inputs_.rollouts->metrics().at("rl/reward"))
@@ -83,13 +86,17 @@ class Loop {
 
     const bool early = next_ < total || owes_evaluation_;
     if (early && signal_ == 0 && fault_.empty()) {
-      Log("Training stopped: {} after {} steps", reached_target_ ? "it reached target_eval_loss" : "the data ran out",
+      Log("Training stopped: {} after {} steps",
+          reached_target_ ? "it reached target_eval_loss"
+          : dismissed_    ? "its caller ended it"
+                          : "the data ran out",
           next_);
     }
     if (early || config_.save_checkpoint_on_completion) Save(Tier::kDurable, /*in_background=*/false);
     if (saved_ == next_ - 1) folder_.ClearLocal();
     SyncRecords();
     Log("{}", goodput_.Finish());
+    if (thrown_) std::rethrow_exception(thrown_);
     if (!fault_.empty()) {
       Fail("{}. {}", fault_, saved_ < 0 ? "Nothing was saved" : "Once that is mended, the same command resumes");
     }
@@ -98,10 +105,10 @@ class Loop {
       Log("Interrupted after {} steps. {}", next_,
           config_.enable_checkpointing ? "The same command resumes"
                                        : "Nothing is saved, as enable_checkpointing=false");
-      return 128 + signal_;
+      return {.steps = next_, .signal = signal_};
     }
     Log("Finished {} steps in {}", next_ - first, DescribeDuration(clock.seconds()));
-    return 0;
+    return {.steps = next_, .dismissed = early && dismissed_ && !reached_target_};
   }
 
  private:
@@ -134,7 +141,27 @@ class Loop {
     const auto keep = [this](std::string_view record, bool evaluation) {
       completions_->WriteObject(evaluation ? next_ - 1 : next_, record);
     };
-    inputs_.rollouts->Start(GeneratorOver(config_, *inputs_.rollouts, step_, backend), {stop, keep});
+    const RewardFunction reward = [this](std::span<const Attempt> attempts) {
+      try {
+        return hooks_.reward(attempts);
+      } catch (...) {
+        thrown_ = std::current_exception();
+        Fail("the reward function failed");
+      }
+    };
+    inputs_.rollouts->Start(GeneratorOver(config_, *inputs_.rollouts, step_, backend),
+                            {stop, keep, hooks_.reward ? reward : RewardFunction()});
+  }
+
+  void TellCaller(int64_t step, const Metrics& metrics) {
+    if (!hooks_.on_metrics) return;
+    bool goes_on = false;
+    try {
+      goes_on = hooks_.on_metrics(step, metrics);
+    } catch (...) {
+      thrown_ = std::current_exception();
+    }
+    dismissed_ = cluster::Any(!goes_on);
   }
 
   // Whether rollouts got through `action`. A fault, such as a user's program's, ends the run only once it is saved.
@@ -184,6 +211,7 @@ class Loop {
     LogStep(next_, metrics);
     metrics_.Write(next_, metrics);
     CheckFinite(metrics);
+    TellCaller(next_, metrics);
     Begin(phase, "ending", next_++);
   }
 
@@ -233,11 +261,14 @@ class Loop {
   }
 
   void Evaluate() {
+    owes_evaluation_ = true;
+    if (dismissed_) return;
     const std::optional<Metrics> metrics = inputs_.rollouts != nullptr ? MeasureRewards() : MeasureLoss();
     owes_evaluation_ = !metrics;
     if (!metrics) return;
     LogEvaluation(next_ - 1, *metrics);
     metrics_.Write(next_ - 1, *metrics);
+    TellCaller(next_ - 1, *metrics);
     reached_target_ =
         config_.target_eval_loss > 0 && cluster::Any(metrics->at("eval/avg_loss") <= config_.target_eval_loss);
   }
@@ -269,6 +300,7 @@ class Loop {
   }
 
   const Config& config_;
+  const TrainHooks& hooks_;
   const RunFolder& folder_;
   Inputs inputs_;
   TrainStep& step_;
@@ -278,12 +310,14 @@ class Loop {
   std::optional<MetricsWriter> completions_;
   Goodput goodput_;
   Watchdog watchdog_;
-  Saver saver_;             // After all that its thread uses.
-  double tflops_, tokens_;  // Of a step, on one device.
-  int64_t next_;            // The step to take.
-  int64_t saved_;           // The step of the newest durable checkpoint, which may still be under way.
-  std::string position_;    // In the data, after the last batch that was trained on.
-  std::string fault_;       // Of rollouts.
+  Saver saver_;                // After all that its thread uses.
+  double tflops_, tokens_;     // Of a step, on one device.
+  int64_t next_;               // The step to take.
+  int64_t saved_;              // The step of the newest durable checkpoint, which may still be under way.
+  std::string position_;       // In the data, after the last batch that was trained on.
+  std::string fault_;          // Of rollouts.
+  std::exception_ptr thrown_;  // By a hook.
+  bool dismissed_ = false;     // By a hook, in any process.
   bool has_batch_ = false;
   int signal_ = 0;
   double loss_ = 0;
@@ -294,9 +328,9 @@ class Loop {
 
 }  // namespace
 
-int RunLoop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend,
-            Stopwatch start) {
-  return Loop(config, folder, std::move(inputs), step, backend, start).Run();
+RunOutcome RunLoop(const Config& config, const RunFolder& folder, Inputs inputs, TrainStep& step, Backend& backend,
+                   Stopwatch start, const TrainHooks& hooks) {
+  return Loop(config, folder, std::move(inputs), step, backend, start, hooks).Run();
 }
 
 }  // namespace weft

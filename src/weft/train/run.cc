@@ -36,10 +36,25 @@ std::vector<int32_t> EngramClasses(const Config& config, const Inputs& inputs) {
   return classes;
 }
 
+// A function stands in the config as a program would, so prompts are worded alike, and the run's config.yml tells.
+void NameReward(Config& config, const TrainHooks& hooks) {
+  constexpr std::string_view kFunction = "(a function)";
+  if (!hooks.reward) {
+    return Require<UsageError>(config.reward_program != kFunction,
+                               "this config's reward was a function. Give that again, or set reward_program");
+  }
+  Require<UsageError>(config.use_grpo, "only reinforcement learning takes a reward function");
+  Require<UsageError>(config.reward_program.empty() || config.reward_program == kFunction,
+                      "give a reward function or reward_program, and not both");
+  config.reward_program = kFunction;
+  config.set_keys.insert("reward_program");
+}
+
 }  // namespace
 
-int Train(Config config) {
+RunOutcome Train(Config config, const TrainHooks& hooks) {
   const Stopwatch clock;
+  NameReward(config, hooks);
   ImplyRlData(config);
   RequireData(config);
   RequireFirstsConfig(config);
@@ -71,7 +86,7 @@ int Train(Config config) {
     Log("{} has already finished {} steps. Raise steps to go on, or name a new run with run_name=NAME",
         (folder.durable_step() < 0 && start != nullptr ? start->Describe() : folder.path().string()),
         folder.first_step());
-    return 0;
+    return {.steps = folder.first_step()};
   }
   FitRemat(config, *backend);
   TrainStep step(config, *backend);
@@ -102,7 +117,7 @@ int Train(Config config) {
   }
 
   folder.Begin(config, inputs.fingerprints);
-  return RunLoop(config, folder, std::move(inputs), step, *backend, clock);
+  return RunLoop(config, folder, std::move(inputs), step, *backend, clock, hooks);
 }
 
 }  // namespace weft
