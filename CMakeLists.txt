@@ -45,13 +45,13 @@ weft_library(data PUBLIC weft_tokenizer PRIVATE nlohmann_json::nlohmann_json sim
 weft_test_libraries(data PkgConfig::zlib PkgConfig::zstd Crc32c::crc32c)
 weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c
              PkgConfig::zstd)
-weft_library(report PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json)
+weft_library(report PUBLIC weft_base PRIVATE httplib::httplib Crc32c::crc32c nlohmann_json::nlohmann_json)
 weft_library(pretrained PUBLIC weft_lora weft_chat weft_checkpoint PRIVATE weft_runtime
              nlohmann_json::nlohmann_json)
 weft_test_libraries(pretrained weft_train)
 weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway weft_report nlohmann_json::nlohmann_json
              simdjson::simdjson)
-weft_library(serve PUBLIC weft_inference weft_chat PRIVATE httplib::httplib OpenSSL::Crypto
+weft_library(serve PUBLIC weft_inference weft_chat PRIVATE weft_report httplib::httplib OpenSSL::Crypto
              nlohmann_json::nlohmann_json)
 weft_library(eval PUBLIC weft_pretrained weft_hardware weft_data weft_report PRIVATE nlohmann_json::nlohmann_json)
 weft_library(rl PUBLIC weft_inference weft_data weft_report PRIVATE nlohmann_json::nlohmann_json)

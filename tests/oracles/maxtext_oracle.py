@@ -275,12 +275,19 @@ def record_training(keys: Keys) -> Arrays:
         for _ in range(config.steps):
             state, metrics = step(state, data)
             history.append({name: metrics["scalar"][f"learning/{name}"] for name in METRICS})
+            record |= {tag: np.asarray(x) for tag, x in metrics["scalar"].items() if tag.startswith("activ_")}
     record |= arrays_of(history[0]["raw_grad_norm"][1], "grads/") | arrays_of(history[-1]["param_norm"][1], "after/")
     record |= arrays_of(nnx.state(nnx.merge(graph, state).model, moe.MoEBiasVar), "after/")
     for name in METRICS:
         record[name] = np.array([row[name][0] if name.endswith("norm") else row[name] for row in history], np.float32)
     record["learning_rate"] = np.array([schedule(step) for step in range(config.steps)], np.float32)
     return record
+
+
+def record_layer_metrics() -> None:
+    record = record_training(CASES["llama2"] | {"record_internal_nn_metrics": 1, "steps": 1})
+    metrics = {tag: float(value) for tag, value in record.items() if tag.startswith("activ_")}
+    (FIXTURES / "layer_metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
 
 
 def record_schedule(changes: Keys) -> Keys:
@@ -347,6 +354,7 @@ def main() -> None:
         (FIXTURES / f"{case}.yml").write_text(yaml.safe_dump(CASES[case], sort_keys=False))
     if sys.argv[1:]:
         return
+    record_layer_metrics()
     schedules = ",\n".join(json.dumps(record_schedule(changes)) for changes in SCHEDULES)
     (FIXTURES / "schedules.json").write_text(f"[\n{schedules}\n]\n")
     (FIXTURES / "spikes.json").write_text(json.dumps(record_spikes()) + "\n")

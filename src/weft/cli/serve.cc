@@ -7,6 +7,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
 #include "weft/pretrained/with_adapters.h"
+#include "weft/report/prometheus.h"
 #include "weft/serve/http.h"
 
 namespace weft {
@@ -40,6 +41,9 @@ int ServeCommand(std::span<const std::string> args) {
     Log("warning: anybody who can reach {} may use this server. Set WEFT_API_KEY or api_key", config.host);
   }
 
+  std::unique_ptr<PageServer> metrics;
+  if (config.prometheus_port > 0)
+    metrics = ServePrometheus(config.host, config.prometheus_port, [&api] { return api.MetricsText(); });
   server.Start(api);
   Log("Serving {} at {}/v1", config.served_model_name, server.url());
   for (const ServedAdapter& adapter : model->adapters() | std::views::drop(1)) {

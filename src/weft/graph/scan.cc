@@ -49,7 +49,8 @@ Tensors ScanOp::WithBody(Function transformed, const Tensors& inputs) const {
   return Apply(op, inputs);
 }
 
-ScanBuilder::ScanBuilder(int64_t length, Remat remat, bool reverse) : first_id_(NextNodeId()) {
+ScanBuilder::ScanBuilder(int64_t length, Remat remat, bool reverse, std::string name) : first_id_(NextNodeId()) {
+  op_.name = std::move(name);
   op_.length = length;
   op_.remat = std::move(remat);
   op_.reverse = reverse;

@@ -24,6 +24,7 @@ struct ScanOp final : Op {
   // Applies this scan with a transformed body.
   Tensors WithBody(Function transformed, const Tensors& inputs) const;
 
+  std::string name;  // What a trace calls its steps, if it shows them.
   Function body;
   int64_t length = 0;
   bool reverse = false;
@@ -38,7 +39,7 @@ struct ScanOp final : Op {
 // The body may also use any tensor traced before the builder was made, and any parameter.
 class ScanBuilder {
  public:
-  explicit ScanBuilder(int64_t length, Remat remat = {}, bool reverse = false);
+  explicit ScanBuilder(int64_t length, Remat remat = {}, bool reverse = false, std::string name = {});
 
   Tensor Carry(const Tensor& initial);
   Tensor Slice(const Tensor& stack);

@@ -78,7 +78,7 @@ Tensors ScanBackward(const ScanOp& op, const Step& step, const Tensors& inputs, 
                      const Tensors& cotangents) {
   const int first_captured = op.carries + op.stacks;
   const int count = static_cast<int>(inputs.size());
-  ScanBuilder scan(op.length, {}, !op.reverse);
+  ScanBuilder scan(op.length, {}, !op.reverse, op.name.empty() ? "" : "gradient of " + op.name);
   TensorMap known;
   std::vector<int> owners;  // The input whose gradient each output of the new scan is.
   for (int i = 0; i < std::ssize(step.cotangents); ++i) {
@@ -120,7 +120,7 @@ Tensors ScanBackward(const ScanOp& op, const Step& step, const Tensors& inputs, 
 }  // namespace
 
 Linearized ScanOp::Linearize(const Tensors& inputs, const std::vector<bool>& active) const {
-  ScanBuilder scan(length, remat, reverse);
+  ScanBuilder scan(length, remat, reverse, name);
   Tensors arguments = inputs;
   for (int i = 0; i < carries + stacks; ++i) arguments[i] = i < carries ? scan.Carry(inputs[i]) : scan.Slice(inputs[i]);
   const Step step = TraceStep(*this, std::move(arguments), active);

@@ -69,7 +69,7 @@ Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass&
   for (int64_t first = 0, end = 1; first < c.num_decoder_layers; first = end++) {
     std::string name = HasExperts(c, first) ? "moe_layers" : "dense_layers";
     if (HasEngram(c, first)) {
-      x = Layer(decoder / fmt::format("{}_engram_{}", name, first), c, p, pass, first, x);
+      x = decoder.EndLayer(Layer(decoder / fmt::format("{}_engram_{}", name, first), c, p, pass, first, x));
       continue;
     }
     while (end < c.num_decoder_layers && HasExperts(c, end) == HasExperts(c, first) && !HasEngram(c, end)) ++end;

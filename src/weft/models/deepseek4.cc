@@ -121,7 +121,7 @@ LayerPlace Place(const Config& c, int64_t layer) {
 
 Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass& pass, const Tensor& input) {
   const auto apply = [&](const Scope& scope, int64_t name, int64_t number, const Tensor& x) {
-    return Layer(scope / fmt::format("layers_{}", name), c, p, pass, number, x);
+    return scope.EndLayer(Layer(scope / fmt::format("layers_{}", name), c, p, pass, number, x));
   };
   const int64_t blocks = CountBlocks(c);
   Tensor x = ExpandStreams(input, c.mhc_expansion_rate);

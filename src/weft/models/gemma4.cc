@@ -157,7 +157,8 @@ Tensor SmallLayers(const Scope& decoder, const Config& c, const Parts& usual, co
   Kind global(c, p, pass, true);
   const auto part = [](const Tensor& all, int64_t i) { return all ? Squeeze(Slice(all, 0, i, i + 1), 0) : all; };
   const auto member = [&](const Scope& scope, int64_t i, const Tensor& x, const Tensor& own) {
-    return Layer(scope / fmt::format("layers_{}", i), c, p, i == cycle - 1 ? global : local, x, part(own, i));
+    return scope.EndLayer(
+        Layer(scope / fmt::format("layers_{}", i), c, p, i == cycle - 1 ? global : local, x, part(own, i)));
   };
   const auto stack = [&](std::string_view name, int64_t begin, int64_t end, const Tensor& x) {
     if (begin == end) return x;

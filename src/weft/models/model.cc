@@ -22,6 +22,7 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const T
   const Parts parts = family.parts(c);
   const DType dtype = ParseDType(c.dtype);
   variables.weight_dtype = ParseDType(c.weight_dtype);
+  variables.measures_layers = c.record_internal_nn_metrics;
   const Scope embedder = Scope(variables) / "token_embedder";
   const Scope decoder = Scope(variables) / "decoder";
   const Dim vocabulary{axes::kVocab, c.vocab_size};

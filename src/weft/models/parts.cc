@@ -110,7 +110,7 @@ Tensor RepeatDenseThenExperts(const Scope& decoder, const Config& c, const Remat
 Tensor RepeatPattern(const Scope& decoder, const Config& c, int64_t cycle, const Remat& remat, Tensor x,
                      const std::function<Tensor(const Scope&, int64_t, const Tensor&)>& layer) {
   const auto members = [&](const Scope& scope, int64_t count, Tensor h) {
-    for (int64_t i = 0; i < count; ++i) h = layer(scope / fmt::format("layers_{}", i), i, h);
+    for (int64_t i = 0; i < count; ++i) h = scope.EndLayer(layer(scope / fmt::format("layers_{}", i), i, h));
     return h;
   };
   if (c.num_decoder_layers >= cycle) {

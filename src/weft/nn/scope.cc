@@ -6,6 +6,7 @@
 #include "weft/base/random.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/source.h"
+#include "weft/nn/layer_metrics.h"
 
 namespace weft {
 namespace {
@@ -21,6 +22,7 @@ struct Scope::Stack {
   int64_t count;
   ScanBuilder scan;
   Tensors states, updates;
+  std::vector<std::shared_ptr<LayerNumbers>> layers;
 };
 
 Tensors Variables::Transform(Tensors results, const std::function<Tensors(const Tensors&)>& transform) {
@@ -71,6 +73,18 @@ void Scope::Observe(Statistic statistic) const {
   if (variables_->gathers) variables_->statistics.push_back(std::move(statistic));
 }
 
+Tensor Scope::EndLayer(const Tensor& x) const {
+  if (!variables_->gathers || !variables_->measures_layers) return x;
+  const auto numbers = std::make_shared<LayerNumbers>(repeats());
+  if (stack_ != nullptr) {
+    stack_->layers.push_back(numbers);
+  } else {
+    numbers->front() = variables_->measured_layers++;
+  }
+  Observe(LayerMetrics(x, numbers));
+  return x;
+}
+
 Tensor Scope::Update(const Type& type, const std::function<Tensor(const Tensor&)>& update) const {
   const Tensor parameter = Parameter(type, path_);
   if (stack_ == nullptr) return variables_->states.emplace_back(State{parameter, update(parameter)}).next;
@@ -98,7 +112,7 @@ Tensor Scope::Repeat(int64_t count, const Remat& remat, const Tensor& x,
 Tensors Scope::Repeat(int64_t count, const Remat& remat, bool reverse, const Tensors& carries, const Tensors& stacks,
                       const std::function<Tensors(const Scope&, const Tensors&)>& layer) const {
   Require(stack_ == nullptr, "{} repeats layers inside repeated layers", path_);
-  Stack stack{count, ScanBuilder(count, remat, reverse)};
+  Stack stack{count, ScanBuilder(count, remat, reverse, path_)};
   Scope inner = *this;
   inner.stack_ = &stack;
   Tensors inputs;
@@ -107,6 +121,11 @@ Tensors Scope::Repeat(int64_t count, const Remat& remat, bool reverse, const Ten
   const size_t earlier_losses = variables_->losses.size();
   const size_t earlier_statistics = variables_->statistics.size();
   Tensors results = layer(inner, inputs);
+  if (stack.layers.empty()) inner.EndLayer(results[0]);
+  for (int64_t step = 0; step < count && !stack.layers.empty(); ++step) {
+    for (const auto& numbers : stack.layers)
+      (*numbers)[reverse ? count - 1 - step : step] = variables_->measured_layers++;
+  }
 
   std::vector<Tensor*> side;
   for (SideLoss& loss : std::span(variables_->losses).subspan(earlier_losses)) side.push_back(&loss.sum);

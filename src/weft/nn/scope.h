@@ -29,6 +29,9 @@ struct Variables {
   std::vector<SideLoss> losses;
   std::vector<Statistic> statistics;
 
+  bool measures_layers = false;  // Each layer's output is among those statistics.
+  int64_t measured_layers = 0;
+
   // Hands `transform` all that the model computes: `results`, then the next states and the side outputs. Those two are
   // replaced by what it returns for them, and the new results are returned.
   Tensors Transform(Tensors results, const std::function<Tensors(const Tensors&)>& transform);
@@ -53,6 +56,9 @@ class Scope {
 
   void AddLoss(SideLoss loss) const;
   void Observe(Statistic statistic) const;
+
+  // Marks x as the output of the model's next layer, and returns it. Repeat does so itself for a `layer` that does not.
+  Tensor EndLayer(const Tensor& x) const;
 
   // Declares state, and returns the next value that `update` makes of it. Repeated layers hand one on to each other.
   Tensor Update(const Type& type, const std::function<Tensor(const Tensor&)>& update) const;

@@ -5,20 +5,13 @@
 #include <sstream>
 
 #include "weft/base/error.h"
+#include "weft/base/wire_writer.h"
 
 namespace weft::pjrt {
 namespace {
 
-// These three are all of Protocol Buffers that the message needs.
-std::string Varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
-}
-
-std::string Number(int field, int64_t value) { return Varint(field << 3) + Varint(value); }
-
-std::string Bytes(int field, const std::string& bytes) { return Varint(field << 3 | 2) + Varint(bytes.size()) + bytes; }
+using wire::Bytes;
+using wire::Number;
 
 // An OptionOverrideProto. XLA parses a string as the flag's own type, but not every version reads "true".
 std::string Override(const std::string& value) {

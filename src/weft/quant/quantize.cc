@@ -53,7 +53,7 @@ class Quantizer {
   }
 
   Tensors Scan(const ScanOp& op, const Tensors& inputs) {
-    Loop loop{ScanBuilder(op.length, op.remat, op.reverse), op.length};
+    Loop loop{ScanBuilder(op.length, op.remat, op.reverse, op.name), op.length};
     Tensors arguments = inputs;
     for (int i = 0; i < op.carries + op.stacks; ++i) {
       arguments[i] = i < op.carries ? loop.scan.Carry(inputs[i]) : loop.scan.Slice(inputs[i]);

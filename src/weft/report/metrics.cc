@@ -58,7 +58,7 @@ MetricsWriter::MetricsWriter(const std::vector<Path>& paths, std::string run_nam
     MakeFolder(whole.parent_path());
     if (Inspect(path).is_file())
       reached_ = std::max(reached_, DropRecords(path, run_name_, first_step, evaluates_first));
-    files_.emplace_back(path, File::Mode::kAppend);
+    files_.Open(path);
   }
 }
 
@@ -70,28 +70,7 @@ void MetricsWriter::WriteObject(int64_t step, std::string_view object) {
   record["step"] = static_cast<double>(step);
   record["run_name"] = run_name_;
   record["format_version"] = kVersion;
-  const std::string line = record.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-  {
-    const std::scoped_lock lock(held_mutex_);
-    held_ += line;
-  }
-  if (const std::unique_lock lock(files_mutex_, std::try_to_lock); lock) WriteHeld();
-}
-
-void MetricsWriter::WriteHeld() {
-  std::string lines;
-  {
-    const std::scoped_lock lock(held_mutex_);
-    lines.swap(held_);
-  }
-  for (File& file : files_) file.Write(lines);
-}
-
-void MetricsWriter::Sync() {
-  const std::scoped_lock lock(files_mutex_);
-  WriteHeld();
-  for (File& file : files_) file.Sync();
-  WriteHeld();
+  files_.Append(record.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 }  // namespace weft

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "weft/base/files.h"
+#include "weft/report/record_files.h"
 
 namespace weft {
 
@@ -36,18 +34,14 @@ class MetricsWriter {
   void WriteObject(int64_t step, std::string_view object);  // The same for the text of any JSON object.
   // The records so far then outlast a crash. In a store, later ones may be lost even without one.
   // Another thread may call it, and Write does not wait for it.
-  void Sync();
+  void Sync() { files_.Sync(); }
   // The first step that no earlier start of the run had taken.
   int64_t reached() const { return reached_; }
 
  private:
-  void WriteHeld();
-
   std::string run_name_;
   int64_t reached_;
-  std::deque<File> files_;
-  std::string held_;  // Lines that came while the files were being synced.
-  std::mutex files_mutex_, held_mutex_;
+  RecordFiles files_;
 };
 
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "weft/base/log.h"
+#include "weft/report/prometheus.h"
 #include "weft/serve/answer.h"
 
 namespace weft {
@@ -195,7 +196,7 @@ void Api::RequireSound() const {
 }
 
 Reply Api::Get(std::string_view route, std::string_view path) const {
-  if (route == kMetrics) return {.body = metrics_.Text(driver_.load()), .type = "text/plain; version=0.0.4"};
+  if (route == kMetrics) return {.body = MetricsText(), .type = kPrometheusType};
   const auto describe = [&](const std::string& model) { return ModelBody(model, started_, engine_.max_length()); };
   if (route == kModel) return {.body = describe(reader_.models()[reader_.RequireModel(path.substr(kModel.size()))])};
   if (route == kModels) {

@@ -46,6 +46,8 @@ class Api {
   // Throws if the engine has failed.
   void RequireSound() const;
 
+  std::string MetricsText() const { return metrics_.Text(driver_.load()); }
+
  private:
   class Session;
 

@@ -1,12 +1,11 @@
 #include "weft/serve/http.h"
 
-#include <httplib.h>
-
-#include <cstring>
 #include <future>
 #include <list>
 #include <semaphore>
 #include <set>
+
+#include "weft/report/listener.h"
 
 namespace weft {
 namespace {
@@ -98,10 +97,10 @@ void DiscardTheRest(socket_t socket) {
 
 }  // namespace
 
-class HttpServer::Server final : public httplib::Server {
+class HttpServer::Server final : public Listener {
  public:
   explicit Server(const Config& config)
-      : host_(config.host),
+      : Listener(config.host, static_cast<int>(config.port), "port=NUMBER, or port=0 for any free one"),
         timeout_(Milliseconds(config.client_timeout_seconds)),
         drain_timeout_(Milliseconds(config.drain_timeout_seconds)) {
     new_task_queue = [most = config.max_queued_requests + kSpareConnections] { return new ThreadForEach(most); };
@@ -109,19 +108,6 @@ class HttpServer::Server final : public httplib::Server {
     set_read_timeout(timeout_);
     set_write_timeout(timeout_);
     set_keep_alive_timeout(std::chrono::floor<std::chrono::seconds>(timeout_));
-    set_tcp_nodelay(true);
-    // httplib's default, SO_REUSEPORT, would let two servers share a port without a word.
-    set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-    Bind(static_cast<int>(config.port));
-  }
-
-  ~Server() override {
-    if (svr_sock_ != INVALID_SOCKET) close(svr_sock_);
-  }
-
-  int port() const { return port_; }
-  std::string url() const {
-    return fmt::format("http://{}:{}", host_.find(':') == host_.npos ? host_ : "[" + host_ + "]", port_);
   }
 
   void Start(Api& api) {
@@ -140,12 +126,11 @@ class HttpServer::Server final : public httplib::Server {
       if (response.body.empty()) Send(api_->Refuse(request.path, ErrorOf(response.status)), response);
       return HandlerResponse::Handled;
     });
-    listener_ = std::thread([this] { listen_after_bind(); });
-    wait_until_ready();
+    Listen();
   }
 
   void Stop() {
-    if (!listener_.joinable()) return;
+    if (!listens()) return;
     api_->Drain();
     std::unique_lock lock(mutex_);
     idle_.wait_for(lock, drain_timeout_, [&] { return busy_ == 0; });
@@ -154,26 +139,10 @@ class HttpServer::Server final : public httplib::Server {
     stopped_ = true;
     for (const socket_t socket : sockets_) shutdown(socket, SHUT_RDWR);
     lock.unlock();
-    // httplib's stop() closes the socket while its listener may be about to use it.
-    const socket_t listening = svr_sock_.exchange(INVALID_SOCKET);
-    shutdown(listening, SHUT_RDWR);
-    listener_.join();
-    close(listening);
+    Close();
   }
 
  private:
-  void Bind(int port) {
-    Require<UsageError>(!host_.empty(), "host is empty. Give an address, such as 127.0.0.1");
-    int cause = 0;
-    set_error_logger([&](const httplib::Error&, const httplib::Request*) { cause = errno; });
-    port_ = port == 0 ? bind_to_any_port(host_) : bind_to_port(host_, port) ? port : -1;
-    set_error_logger(nullptr);
-    Require(port_ > 0, "cannot listen on port {} of {}: {}. Give another with {}", port, host_,
-            cause == 0 ? "there is no such host" : std::strerror(cause),
-            cause == EADDRINUSE || cause == EACCES ? "port=NUMBER, or port=0 for any free one" : "host=ADDRESS");
-    ::listen(svr_sock_, SOMAXCONN);  // httplib's backlog is 5.
-  }
-
   // For a request that httplib has refused.
   ApiError ErrorOf(int status) const {
     if (status == 413) {
@@ -185,7 +154,6 @@ class HttpServer::Server final : public httplib::Server {
     return {408, fmt::format("the request did not arrive within {} ms", timeout_.count()), {}, "request_timeout"};
   }
 
-  // httplib's own times each read, so a client could send a byte now and then for ever. This times the whole request.
   bool process_and_close_socket(socket_t socket) override {
     bool open = Change([&] { return sockets_.insert(socket).second && !stopped_; });
     for (size_t left = keep_alive_max_count_; open && AwaitBytes(socket, Clock::now() + timeout_); --left) {
@@ -201,17 +169,8 @@ class HttpServer::Server final : public httplib::Server {
 
   // False if the connection is to end.
   bool ServeRequest(socket_t socket, bool last) {
-    const Clock::time_point start = Clock::now();
-    current.deadline = start + timeout_ - milliseconds(1);  // httplib rounds its waits down.
-    httplib::detail::SocketStream stream(socket, read_timeout_sec_, read_timeout_usec_, write_timeout_sec_,
-                                         write_timeout_usec_, timeout_.count(), start);
-    bool closed = false;
-    try {
-      return process_request(stream, "", 0, "", 0, last, closed, IgnoreNegotiation) && !closed && !last &&
-             !current.failed;
-    } catch (const std::exception&) {
-      return false;
-    }
+    current.deadline = Clock::now() + timeout_ - milliseconds(1);  // httplib rounds its waits down.
+    return AnswerOne(socket, last, IgnoreNegotiation) && !current.failed;
   }
 
   template <class Action>
@@ -220,11 +179,8 @@ class HttpServer::Server final : public httplib::Server {
     return action();
   }
 
-  const std::string host_;
   const milliseconds timeout_, drain_timeout_;
-  int port_ = 0;
   Api* api_ = nullptr;
-  std::thread listener_;
 
   std::mutex mutex_;
   std::condition_variable idle_;

@@ -1,13 +1,8 @@
 #include "weft/serve/metrics.h"
 
+#include "weft/report/prometheus.h"
+
 namespace weft {
-namespace {
-
-std::string Heading(std::string_view name, std::string_view type, std::string_view help) {
-  return fmt::format("# HELP weft_{0} {1}\n# TYPE weft_{0} {2}\n", name, help, type);
-}
-
-}  // namespace
 
 void ServerMetrics::Histogram::Add(double seconds) {
   for (size_t i = 0; i < kBounds.size(); ++i) within[i] += seconds <= kBounds[i] ? 1 : 0;
@@ -16,7 +11,7 @@ void ServerMetrics::Histogram::Add(double seconds) {
 }
 
 std::string ServerMetrics::Histogram::Text(std::string_view name, std::string_view help) const {
-  std::string text = Heading(name, "histogram", help);
+  std::string text = PrometheusHeading(name, "histogram", help);
   for (size_t i = 0; i < kBounds.size(); ++i) {
     text += fmt::format("weft_{}_bucket{{le=\"{}\"}} {}\n", name, kBounds[i], within[i]);
   }
@@ -38,7 +33,7 @@ void ServerMetrics::TimeCompletion(double first_token_seconds, double seconds) {
 std::string ServerMetrics::Text(const Driver::Load& load) const {
   std::string text;
   const auto show = [&](std::string_view name, int64_t value, std::string_view help) {
-    text += Heading(name, name.ends_with("_total") ? "counter" : "gauge", help);
+    text += PrometheusHeading(name, name.ends_with("_total") ? "counter" : "gauge", help);
     text += fmt::format("weft_{} {}\n", name, value);
   };
   const EngineStats& engine = load.engine;
@@ -57,7 +52,7 @@ std::string ServerMetrics::Text(const Driver::Load& load) const {
   show("accepted_tokens_total", engine.accepted_tokens, "Those that were right.");
 
   const std::scoped_lock lock(mutex_);
-  text += Heading("requests_total", "counter", "Requests by route and status; 499 is a client that left.");
+  text += PrometheusHeading("requests_total", "counter", "Requests by route and status; 499 is a client that left.");
   for (const auto& [labels, count] : requests_) {
     text += fmt::format("weft_requests_total{{route=\"{}\",status=\"{}\"}} {}\n", labels.first, labels.second, count);
   }

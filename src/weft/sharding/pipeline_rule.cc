@@ -71,7 +71,7 @@ class Pipeline {
 
   Shards Run() {
     const int64_t count = strategy_.microbatches * layers_.cycles + stages_.size() - 1;
-    ScanBuilder ticks(count);
+    ScanBuilder ticks(count, {}, false, "pipeline tick");
     work_ = WorkAt(ticks.Slice(Iota({count}, 0)), IndexIn(stages_), stages_.size(), static_cast<double>(layers_.cycles),
                    static_cast<double>(strategy_.microbatches), op_.reverse);
     Shards arguments = inputs_;
@@ -148,7 +148,7 @@ class Pipeline {
 
   // One microbatch through one block of layers.
   Shards RunBlock(Shards arguments) const {
-    ScanBuilder scan(block_, {}, op_.reverse);
+    ScanBuilder scan(block_, {}, op_.reverse, op_.name + " of the stage");
     for (int i = 0; i < op_.carries + op_.stacks; ++i) {
       auto& [local, sharding] = arguments[i];
       local = i < op_.carries ? scan.Carry(local) : scan.Slice(local);

@@ -19,6 +19,7 @@ std::string Further(const Metrics& metrics, std::string_view prefix, std::string
     const std::string_view name = std::string_view(full).substr(prefix.size());
     const std::string_view group = name.substr(0, name.find('/'));
     if (group == name || group == "learning" || group == "perf" || group == "optim") continue;
+    if (group.starts_with("activ_")) continue;  // Three for each layer would be too many for a line.
     text += fmt::format(", {}{}{:.3f}", name, sign, value);
   }
   return text;

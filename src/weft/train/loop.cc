@@ -13,6 +13,8 @@
 #include "weft/train/global_batch.h"
 #include "weft/train/interrupt.h"
 #include "weft/train/log_lines.h"
+#include "weft/train/monitors.h"
+#include "weft/train/profiler.h"
 #include "weft/train/rl_inputs.h"
 #include "weft/train/saver.h"
 #include "weft/train/watchdog.h"
@@ -41,6 +43,8 @@ class Loop {
         folder_(folder),
         inputs_(std::move(inputs)),
         step_(step),
+        monitors_(config, folder.first_step(), OwesEvaluation(folder, inputs_)),
+        profiler_(config, folder.first_step()),
         metrics_(MetricsFiles(config), config.run_name, folder.first_step(), OwesEvaluation(folder, inputs_)),
         goodput_(cluster::IsFirst() ? folder.path() / "goodput.jsonl" : "", start),
         watchdog_(config.stack_trace_interval_seconds, config.abort_on_hang),
@@ -72,6 +76,7 @@ class Loop {
     DeferInterrupts();
     if (first < total) Log("Training steps {} to {} in {}", first, total - 1, folder_.path().string());
     if (owes_evaluation_) Evaluate();
+    profiler_.Reach(next_);
     while (next_ < total && !reached_target_ && !dismissed_ && fault_.empty() && !Interrupted() && HasBatch()) {
       Step();
       bar.Show(next_, inputs_.rollouts != nullptr
@@ -80,7 +85,9 @@ class Loop {
       if (EvaluationIsDue()) Evaluate();
       if (const std::optional<Tier> tier = saver_.Due(next_ - 1))
         Save(*tier, config_.async_checkpointing && next_ < total);
+      profiler_.Reach(next_);
     }
+    profiler_.Finish(next_);
     Begin(Phase::kCheckpoints, "finishing the last save before", next_);
     saver_.Finish();
 
@@ -121,6 +128,7 @@ class Loop {
   void Begin(Phase phase, const char* activity, int64_t step) {
     goodput_.Enter(phase);
     watchdog_.Begin(activity, step);
+    profiler_.Begin(activity, step);
   }
 
   void ReadBatch(int64_t step) {
@@ -210,6 +218,7 @@ class Loop {
     Begin(phase, "writing the metrics of", next_);
     LogStep(next_, metrics);
     metrics_.Write(next_, metrics);
+    monitors_.Write(next_, metrics);
     CheckFinite(metrics);
     TellCaller(next_, metrics);
     Begin(phase, "ending", next_++);
@@ -227,7 +236,7 @@ class Loop {
                                   ? "the gradients or weights became NaN or infinite, as the next loss would"
                                   : fmt::format("the loss is {}", std::isnan(loss_) ? "NaN" : "infinite");
     saver_.Finish();
-    metrics_.Sync();
+    SyncRecords();
     Fail("at step {} {}. {}. Lower learning_rate, or raise warmup_steps_fraction", next_, fault,
          saved_ < 0 ? "No checkpoint was saved" : fmt::format("The checkpoint of step {} is untouched", saved_));
   }
@@ -268,6 +277,7 @@ class Loop {
     if (!metrics) return;
     LogEvaluation(next_ - 1, *metrics);
     metrics_.Write(next_ - 1, *metrics);
+    monitors_.Write(next_ - 1, *metrics);
     TellCaller(next_ - 1, *metrics);
     reached_target_ =
         config_.target_eval_loss > 0 && cluster::Any(metrics->at("eval/avg_loss") <= config_.target_eval_loss);
@@ -296,6 +306,7 @@ class Loop {
 
   void SyncRecords() {
     metrics_.Sync();
+    monitors_.Sync();
     if (completions_) completions_->Sync();
   }
 
@@ -306,6 +317,8 @@ class Loop {
   TrainStep& step_;
   std::optional<Evaluator> evaluator_;
   std::string eval_start_;
+  Monitors monitors_;
+  Profiler profiler_;
   MetricsWriter metrics_;
   std::optional<MetricsWriter> completions_;
   Goodput goodput_;

@@ -76,7 +76,7 @@ class Tracer {
     for (const Tensor& column : batch) stacks.push_back(Deal(column, 0, parts));
     const Tensor filled =
         Reshape(MaxOver(Select(Sum(Sum(stacks[kScored], 2), 1), Iota({parts, 1, 1}, 0) + 1, 0), 0), {});
-    ScanBuilder scan(parts);
+    ScanBuilder scan(parts, {}, false, "micro-batch");
     Tensors carries;
     if (method_.ends_early) carries.push_back(scan.EndAfter(filled));
     Tensors part;

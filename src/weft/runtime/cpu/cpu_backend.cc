@@ -78,10 +78,11 @@ void Bind(std::span<const Buffer> buffers, int local, const Tensors& tensors, st
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(std::shared_ptr<Machine> machine, const Function& function, const std::vector<Donation>& donations)
+  CpuExecutable(std::shared_ptr<Machine> machine, const Function& function, const CompileOptions& options)
       : machine_(std::move(machine)),
+        name_(options.name),
         function_(cpu::Lower(function)),
-        donations_(donations),
+        donations_(options.donations),
         board_(static_cast<int>(machine_->devices.size())) {
     AddReplica();  // The others wait for the first run, which may never come.
   }
@@ -121,7 +122,9 @@ class CpuExecutable final : public Executable {
   void RunOn(int64_t local) {
     Replica& replica = replicas_[local];
     try {
+      const auto start = trace::Clock::now();
       replica.program.Run(replica.arena, machine_->devices[local].pool(), &replica.peers);
+      if (trace::IsOn()) trace::Add({trace::Kind::kRun, replica.peers.device(), name_, start});
     } catch (const std::exception& error) {
       if (cluster::Size() > 1) cluster::Abort(1, error.what());  // Messages under way cannot be called back.
       if (!failed_.exchange(true)) failure_ = std::current_exception();
@@ -130,6 +133,7 @@ class CpuExecutable final : public Executable {
   }
 
   std::shared_ptr<Machine> machine_;
+  std::string name_;
   Function function_;
   std::vector<Donation> donations_;
   cpu::Switchboard board_;
@@ -160,7 +164,7 @@ class CpuBackend final : public Backend {
   int64_t available_bytes() const override { return AvailableMemory() / sharers_; }
 
   std::unique_ptr<Executable> Compile(const Function& function, const CompileOptions& options) override {
-    return std::make_unique<CpuExecutable>(machine_, function, options.donations);
+    return std::make_unique<CpuExecutable>(machine_, function, options);
   }
 
   Buffer Put(std::vector<Array> shards, Memory /*memory*/) override {

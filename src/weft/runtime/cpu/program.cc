@@ -1,8 +1,10 @@
 #include "weft/runtime/cpu/program.h"
 
-#include <chrono>
-#include <map>
+#include <fmt/ranges.h>
+
 #include <ranges>
+
+#include "weft/runtime/cpu/peers.h"
 
 namespace weft::cpu {
 
@@ -31,14 +33,34 @@ void Program::Run(std::byte* arena, ThreadPool& pool, Peers* peers) {
     OpTime& spent = spent_[i];
     spent.tasks -= pool.tasks_run();
     spent.places -= pool.places();
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = trace::Clock::now();
     step.kernel.run(
         {operands.first(step.in.size()), operands.subspan(step.in.size()), address(step.workspace), pool, peers});
-    spent.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const auto end = trace::Clock::now();
+    if (trace::IsOn()) Trace(step, peers->device(), start, end);
+    spent.seconds += std::chrono::duration<double>(end - start).count();
     spent.tasks += pool.tasks_run();
     spent.places += pool.places();
   }
   ++runs_;
+}
+
+void Program::Trace(const Schedule::Step& step, int device, trace::Clock::time_point start,
+                    trace::Clock::time_point end) {
+  const Node* node = step.node;
+  std::string name = step.label;
+  std::string types = node != nullptr && !step.kernel.profile ? fmt::format("{}", fmt::join(node->types, ", ")) : "";
+  if (node != nullptr && node->As<StartOp>() != nullptr) {
+    started_[node] = start;
+    name.insert(0, "start ");
+  } else if (node != nullptr && node->As<WaitOp>() != nullptr) {
+    const Node& begun = node->inputs[0].node();
+    const CollectiveOp& collective = begun.As<StartOp>()->collective;
+    name += fmt::format(" for {}", collective.Name());
+    trace::Add({trace::Kind::kCollective, device, fmt::format("{} over {}", collective.Name(), collective.group.Name()),
+                started_[&begun], types, end});
+  }
+  trace::Add({trace::Kind::kOp, device, std::move(name), start, std::move(types), end});
 }
 
 std::vector<OpTime> Program::Profile() const {

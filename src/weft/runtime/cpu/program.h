@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "weft/runtime/cpu/schedule.h"
+#include "weft/runtime/trace.h"
 
 namespace weft::cpu {
 
@@ -19,12 +22,15 @@ class Program {
   std::vector<OpTime> Profile() const;
 
  private:
+  void Trace(const Schedule::Step& step, int device, trace::Clock::time_point start, trace::Clock::time_point end);
+
   Schedule schedule_;
   MemoryPlan plan_;
   size_t parameter_count_;
   std::vector<std::byte*> externals_, operands_;
   std::vector<OpTime> spent_;
   int64_t runs_ = 0;
+  std::map<const Node*, trace::Clock::time_point> started_;  // Of exchanges, while a trace is on.
 };
 
 }  // namespace weft::cpu

@@ -1,5 +1,6 @@
 #include "weft/graph/scan.h"
 #include "weft/runtime/cpu/kernels/kernels.h"
+#include "weft/runtime/cpu/peers.h"
 #include "weft/runtime/cpu/program.h"
 
 namespace weft::cpu {
@@ -27,7 +28,10 @@ Kernel ScanKernel(const Node& node, int threads) {
         body->results()[i] = l.out[i] + (i >= op.carries ? index * op.body.results[i].type().bytes() : 0);
       }
       for (const auto& [output, input] : donations) body->parameters()[input] = body->results()[output];
+      const bool traced = trace::IsOn() && !op.name.empty();
+      const auto start = traced ? trace::Clock::now() : trace::Clock::time_point();
       body->Run(l.workspace, l.pool, l.peers);
+      if (traced) trace::Add({trace::Kind::kLayer, l.peers->device(), fmt::format("{} {}", op.name, index), start});
     }
   };
   return {run, body->arena_bytes(), in_place, 0, [body] { return body->Profile(); }};

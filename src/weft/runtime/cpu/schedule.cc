@@ -99,7 +99,7 @@ class Scheduler {
 
   void AddNode(const Tensor& first, int threads) {
     const Node& node = first.node();
-    Schedule::Step step{Label(node), MakeKernel(node, threads)};
+    Schedule::Step step{.label = Label(node), .kernel = MakeKernel(node, threads), .node = &node};
     for (const Tensor& input : node.inputs) {
       Require(buffer_of_.contains(ValueOf(input)), "{} reads a parameter that its function lacks", node.op->Name());
       step.in.push_back(buffer_of_[ValueOf(input)]);

@@ -18,6 +18,7 @@ struct Schedule {
     Kernel kernel;
     std::vector<int> in, out;
     int workspace = 0;
+    const Node* node = nullptr;  // None for a copy.
   };
 
   std::vector<Buffer> buffers;
