@@ -2,16 +2,27 @@
 # `make quickstart DATA=folder` trains on that folder. `make bench ARGS=--help` lists the benchmark's options.
 # `make fuzz ARGS="60 safetensors"` runs that fuzzer, or else each, for that many seconds.
 # `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
+# `make install PREFIX=folder` installs there, or else in ~/.local. `make package` makes an archive of the same.
 
+.PHONY: install package examples-test fetch-test package-test
 .PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-serve bench-post-train lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
 DATA =
 ARGS =
+PREFIX = $(HOME)/.local
 
 build:
 	@scripts/with-env scripts/build release weft
+
+install: export WEFT_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
+install: build
+	@scripts/with-env cmake --install build --prefix "$${WEFT_PREFIX:?PREFIX is empty}" >/dev/null
+	@echo "Installed $$DESTDIR$$WEFT_PREFIX/bin/weft"
+
+package: build
+	@scripts/with-env scripts/package
 
 # Each installs the maker's PJRT plugin where Weft finds it.
 gpu tpu:
@@ -23,6 +34,17 @@ s3-server:
 
 test:
 	@scripts/with-env scripts/test release
+
+examples-test: build
+	@scripts/with-env tests/install/examples.sh
+
+# A whole build of the last commit.
+fetch-test:
+	@scripts/with-env tests/install/examples.sh "file://$$PWD" $$(git rev-parse HEAD)
+
+# It needs root and debootstrap.
+package-test: build
+	@archive=$$(scripts/with-env scripts/package) && tests/install/bare_debian.sh $$archive $(ARGS)
 
 crash-test:
 	@scripts/with-env scripts/build release weft cli_test

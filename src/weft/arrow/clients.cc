@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "weft/base/certificates.h"
 #include "weft/base/environment.h"
 
 namespace weft {
@@ -23,6 +24,7 @@ void SetEndpoint(auto& options, const std::string& url) {
 }
 
 arrow::Result<Client> S3(const std::string& bucket, const std::string& endpoint) {
+  ARROW_RETURN_NOT_OK(arrow::fs::Initialize({.tls_ca_file_path = Variable({"AWS_CA_BUNDLE"}, TrustedAuthorities())}));
   ARROW_RETURN_NOT_OK(arrow::fs::EnsureS3Initialized());
   auto options = arrow::fs::S3Options::Defaults();
   SetEndpoint(options, endpoint);

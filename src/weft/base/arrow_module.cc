@@ -7,10 +7,10 @@
 namespace weft {
 
 void* FindInArrowModule(const char* name) {
-  // A program's run path has its own folder.
+  // The library's run path has its own folder.
   void* module = dlopen("libweft_arrow.so", RTLD_NOW);
   if (module == nullptr) {
-    Fail("Parquet, Arrow, s3:// and gs:// need libweft_arrow.so beside the program: {}. `make` builds it", dlerror());
+    Fail("Parquet, Arrow, s3:// and gs:// need libweft_arrow.so beside libweft.so: {}. `make` builds it", dlerror());
   }
   void* function = dlsym(module, name);
   Require(function != nullptr, "libweft_arrow.so has no {}: it is from another version of Weft", name);

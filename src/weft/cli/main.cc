@@ -14,6 +14,7 @@
 #include "weft/cluster/agree.h"
 #include "weft/config/reference.h"
 #include "weft/config/words.h"
+#include "weft/weft.h"
 
 namespace weft {
 namespace {
@@ -261,27 +262,28 @@ int Complain(std::string_view message, int status) {
 }
 
 }  // namespace
-}  // namespace weft
 
-int main(int argc, char** argv) {
+int RunCommandLine(std::span<const std::string> args) {
   // A closed pipe or a limit on file size then fails the write, which is reported, instead of killing the run.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    weft::has_company = weft::cluster::Size() > 1;
-    if (!weft::cluster::IsFirst()) weft::MuteLog();
-    const int status = weft::Dispatch(std::vector<std::string>(argv + 1, argv + argc));
-    weft::FlushOutput();
-    weft::SyncLog();
-    weft::cluster::Leave();
+    has_company = cluster::Size() > 1;
+    if (!cluster::IsFirst()) MuteLog();
+    const int status = Dispatch(args);
+    FlushOutput();
+    SyncLog();
+    cluster::Leave();
     return status;
-  } catch (const weft::UsageError& error) {
-    return weft::Complain(error.what(), 2);
-  } catch (const weft::Damaged& error) {
-    return weft::Complain(fmt::format("{}. Name an earlier checkpoint, or put back a good copy", error.what()), 1);
+  } catch (const UsageError& error) {
+    return Complain(error.what(), 2);
+  } catch (const Damaged& error) {
+    return Complain(fmt::format("{}. Name an earlier checkpoint, or put back a good copy", error.what()), 1);
   } catch (const std::bad_alloc&) {
-    return weft::Complain("out of memory", 1);
+    return Complain("out of memory", 1);
   } catch (const std::exception& error) {
-    return weft::Complain(error.what(), 1);
+    return Complain(error.what(), 1);
   }
 }
+
+}  // namespace weft

@@ -73,4 +73,14 @@ TrainArguments ReadTrainArguments(std::string_view command, std::span<const std:
   return {config, settings};
 }
 
+void CheckStart(const Config& config) {
+  Require<UsageError>(!config.checkpoint_is_quantized && config.save_quantized_params_path.empty(),
+                      "training neither reads nor writes quantized weights: leave checkpoint_is_quantized and "
+                      "save_quantized_params_path to weft decode, serve and eval");
+  const bool tunes = !config.use_distillation && (config.use_sft || config.use_dpo);
+  if (tunes && config.load_parameters_path.empty() && config.load_full_state_path.empty()) {
+    Log("warning: no model is named, so training starts from random weights. load_parameters_path names one");
+  }
+}
+
 }  // namespace weft

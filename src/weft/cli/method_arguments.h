@@ -16,4 +16,7 @@ struct TrainArguments {
 // get values that suit the method.
 TrainArguments ReadTrainArguments(std::string_view command, std::span<const std::string> args);
 
+// Refuses, or warns of, weights that training is not meant to start from.
+void CheckStart(const Config& config);
+
 }  // namespace weft

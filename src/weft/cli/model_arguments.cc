@@ -45,7 +45,10 @@ ModelArguments ReadModelArguments(std::string_view command, std::span<const std:
   const std::string source = ModelSource(args, config);
   Require<UsageError>(!source.empty(), "name the model, as in `weft {} out/train`, or set load_parameters_path",
                       command);
+  return OpenModel(source, std::move(config));
+}
 
+ModelArguments OpenModel(const std::string& source, Config config) {
   std::unique_ptr<Pretrained> model = Pretrained::Open(source, config);
   AdoptModel(config, model->config());
   AdoptAdapters(config, model->config());

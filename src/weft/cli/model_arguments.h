@@ -17,6 +17,7 @@ std::string ModelSource(std::span<const std::string> args, const Config& config)
 
 // For commands that use that model.
 ModelArguments ReadModelArguments(std::string_view command, std::span<const std::string> args);
+ModelArguments OpenModel(const std::string& source, Config config);
 
 // For commands that need a model's shape and no weights. It may also be named by a bare value of model_name.
 Config ReadModelConfig(std::string_view command, Strings args);

@@ -123,4 +123,29 @@ std::vector<double> LogLikelihoods(const Config& config, const NamedArrays& weig
   return results;
 }
 
+Array LogitsOf(Config config, const NamedArrays& weights, Backend& backend, std::span<const int32_t> tokens) {
+  const int64_t length = std::ssize(tokens);
+  Require<UsageError>(length > 0 && length <= config.max_target_length,
+                      "logits take 1 to max_target_length={} tokens, and these are {}", config.max_target_length,
+                      length);
+  for (const int32_t id : tokens) {
+    Require<UsageError>(id >= 0 && id < config.vocab_size, "token {} is outside vocab_size={}", id, config.vocab_size);
+  }
+  const int64_t bytes = length * config.vocab_size * SizeOf(kF32);
+  Require(bytes <= backend.available_bytes(), "the logits of {} tokens need {} of memory, and {} is free", length,
+          DescribeBytes(bytes), DescribeBytes(backend.available_bytes()));
+  config.capacity_factor = -1;
+  Function function{{Parameter({kI32, {1, length}})}, {}};
+  const Pass pass = Pass::OverPackedRows(Iota({1, length}, 1), Full({kI32, {1, length}}, 1));
+  Variables variables;
+  const Head head = TraceAdapted(config, variables, pass, function.parameters[0]);
+  function.results = UsePacked(weights, variables, {Logits(head)});
+  std::vector<Array> arguments{Array::Ints({1, length}, tokens)};
+  for (const Weight& weight : variables.weights) {
+    function.parameters.push_back(weight.parameter);
+    arguments.push_back(weights.at(weight.name));
+  }
+  return Evaluate(backend, function, arguments)[0].Reshaped({length, config.vocab_size});
+}
+
 }  // namespace weft

@@ -15,4 +15,7 @@ namespace weft {
 std::vector<double> LogLikelihoods(const Config& config, const NamedArrays& weights, Backend& backend,
                                    std::span<const Request> requests, std::string_view activity);
 
+// float32 [tokens, vocabulary], for one text.
+Array LogitsOf(Config config, const NamedArrays& weights, Backend& backend, std::span<const int32_t> tokens);
+
 }  // namespace weft

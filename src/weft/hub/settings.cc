@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "weft/base/certificates.h"
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
 
@@ -49,15 +50,6 @@ std::string ReadToken(const Path& home) {
   return token;
 }
 
-// The path that libcurl was built with may not exist here, and lacks what the system's keeper has added.
-std::string SystemBundle() {
-  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (IsFile(path)) return path;
-  }
-  return "";
-}
-
 }  // namespace
 
 void HubSettings::SetToken(std::string text) {
@@ -71,7 +63,7 @@ HubSettings HubSettings::FromEnvironment() {
       .endpoint = Variable({"HF_ENDPOINT"}, "https://huggingface.co"),
       .cache = PathVariable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
       .offline = Flag({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
-      .ca_file = Variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, SystemBundle()),
+      .ca_file = TrustedAuthorities(),
       .ca_folder = Variable({"SSL_CERT_DIR"}),
   };
   settings.SetToken(ReadToken(home));

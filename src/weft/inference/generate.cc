@@ -23,13 +23,6 @@ void NoteUnused(const Config& c, const SamplingOptions& options) {
   note("decode_sampling_nucleus_p", options.nucleus_p == c.decode_sampling_nucleus_p);
 }
 
-std::string AsChat(const Config& config, const ChatTemplate& chat, const std::string& text) {
-  nlohmann::ordered_json messages;
-  if (!config.system_prompt.empty()) messages.push_back({{"role", "system"}, {"content", config.system_prompt}});
-  messages.push_back({{"role", "user"}, {"content", text}});
-  return chat.Render({messages.dump()}).text;
-}
-
 std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer,
                                   const std::optional<ChatTemplate>& chat, const Prompt& prompt) {
   std::vector<int32_t> ids = tokenizer.Encode(chat ? AsChat(config, *chat, prompt.text) : prompt.text);
@@ -71,6 +64,13 @@ std::string_view WhereItStopped(const EngineOutput& result, int64_t max_new_toke
 }
 
 }  // namespace
+
+std::string AsChat(const Config& config, const ChatTemplate& chat, const std::string& text) {
+  nlohmann::ordered_json messages;
+  if (!config.system_prompt.empty()) messages.push_back({{"role", "system"}, {"content", config.system_prompt}});
+  messages.push_back({{"role", "user"}, {"content", text}});
+  return chat.Render({messages.dump()}).text;
+}
 
 Strings Generate(Config config, const Pretrained& model, const std::function<void(std::string_view)>& emit) {
   const bool from_file = !config.prompts_file.empty();

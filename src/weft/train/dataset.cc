@@ -18,13 +18,6 @@
 namespace weft {
 namespace {
 
-// Rows are read at random, which takes a disk.
-Path CacheFolder(const Config& config) {
-  if (!config.data_cache_dir.empty()) return config.data_cache_dir;
-  if (!IsUrl(config.base_output_directory)) return Path(config.base_output_directory) / ".tokens";
-  return UserCache() / "tokens";
-}
-
 template <class T>
 T FromFirst(T value) {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -49,8 +42,15 @@ PackingType PackingOf(const Config& config) {
 
 }  // namespace
 
+// Rows are read at random, which takes a disk.
+Path DataCacheFolder(const Config& config) {
+  if (!config.data_cache_dir.empty()) return config.data_cache_dir;
+  if (!IsUrl(config.base_output_directory)) return Path(config.base_output_directory) / ".tokens";
+  return UserCache() / "tokens";
+}
+
 Dataset::Dataset(const Config& config, DataUse use)
-    : config_(config), use_(use), training_(use == DataUse::kTraining), options_{.cache = CacheFolder(config)} {
+    : config_(config), use_(use), training_(use == DataUse::kTraining), options_{.cache = DataCacheFolder(config)} {
   if (!cluster::IsFirst()) return;
   for (DataSource& source : FindSources(config, use, ReadsExamples(config))) parts_.push_back({std::move(source)});
   for (Part& part : parts_) {

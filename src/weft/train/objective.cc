@@ -25,6 +25,18 @@ Tensor DropoutKeys(const Config& config, const Tensor& step, const Tensor& first
   return Hash(Hash(seed, step), first_row + Iota({rows, 1}, 0)).WithAxes(axes::Tokens());
 }
 
+void CheckTerms(const std::string& objective, const Terms& terms) {
+  const auto check = [&](std::string_view name, const Tensor& term) {
+    Require<UsageError>(term && term.dtype() == kF32 && term.shape().empty(),
+                        "in the objective {}, {} must be a float32 scalar", objective, name);
+  };
+  check("the loss", terms.loss);
+  for (const auto& [name, metric] : terms.metrics) check(name, metric);
+  Require<UsageError>(terms.metrics.contains("learning/lm_loss"),
+                      "the objective {} must report the metric learning/lm_loss, from which perplexity follows",
+                      objective);
+}
+
 // A part of a batch is its columns, and after them any keys of dropout.
 class Tracer {
  public:
@@ -45,6 +57,7 @@ class Tracer {
     StepModels models(config_, variables_, objective_.fixed, rows, step,
                       extras_end == part.end() ? Tensor() : *extras_end);
     Terms terms = method_.terms(config_, models, rows, totals_, step != nullptr ? step->number : Tensor());
+    if (!config_.objective.empty()) CheckTerms(config_.objective, terms);
     objective_.metrics = std::move(terms.metrics);
     for (const auto& [name, term] : SideTerms(variables_.losses, whole_.segments, whole_.scored)) {
       objective_.metrics["learning/" + name] = term;
