@@ -5,7 +5,7 @@
 # `make install PREFIX=folder` installs there, or else in ~/.local. `make package` makes an archive of the same.
 
 .PHONY: install package examples-test fetch-test package-test
-.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-serve bench-post-train lint format clean
+.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-report bench-serve bench-post-train lint format clean
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -89,6 +89,9 @@ bench-cluster: build
 
 bench-data: build
 	@python3 bench/data.py $(ARGS)
+
+bench-report: build
+	@python3 bench/report_page.py $(ARGS)
 
 bench-checkpoint:
 	@scripts/with-env scripts/build release weft_checkpoint_bench

@@ -17,6 +17,7 @@ int ChatCommand(std::span<const std::string> args);
 int ServeCommand(std::span<const std::string> args);
 int ExportCommand(std::span<const std::string> args);
 int EvalCommand(std::span<const std::string> args);
+int ReportCommand(std::span<const std::string> args);
 int BenchCommand(std::span<const std::string> args);
 int CompileCommand(std::span<const std::string> args);
 int DevicesCommand(std::span<const std::string> args);

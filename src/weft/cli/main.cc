@@ -9,6 +9,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/version.h"
 #include "weft/checkpoint/checksums.h"
 #include "weft/cli/commands.h"
 #include "weft/cluster/agree.h"
@@ -67,6 +68,20 @@ constexpr Command kCommands[] = {
      .usage = "  weft distill [STUDENT] [CONFIG.yml] teacher=MODEL [KEY=VALUE ...]     the new run is out/distill\n",
      .examples = "  weft distill student.yml teacher=hf://HuggingFaceTB/SmolLM2-135M 'train_files=books/*.txt'\n",
      .spans_processes = true},
+    {.name = "report",
+     .run = ReportCommand,
+     .summary = "Show a run, or compare runs, as one page for a browser.",
+     .usage = "  weft report RUN ... [-o report.html] [--check] [--tolerance loss=0.1,speed=3,memory=1]\n"
+              "  weft report RUN ... --watch [--port 8765]\n"
+              "  RUN is a run's folder, a log or metrics file of Weft or MaxText, or a folder of runs.\n"
+              "  The first is the baseline. Two folders of runs give a case for each name in them.\n"
+              "  --check prints the table, and exits with 1 if a figure is worse beyond the noise and the tolerance,\n"
+              "  which is in percent. --watch serves the page to this machine, and follows the runs.\n",
+     .examples = "  weft report out/a out/b -o report.html\n"
+                 "  weft report maxtext.log out/a\n"
+                 "  weft report main/ branch/ --check --tolerance speed=10\n"
+                 "  weft report out/a --watch\n",
+     .takes_config = false},
     {.name = "check",
      .run = CheckCommand,
      .summary = "Compare what training would run on this hardware with a plain reference.",
@@ -230,7 +245,7 @@ int Dispatch(std::span<const std::string> args) {
   if (args.empty() || args[0] == "help" || IsHelpFlag(args[0])) {
     std::cout << (args.size() < 2 || IsHelpFlag(args[1]) ? Overview() : Help(FindCommand(args[1])));
   } else if (args[0] == "--version") {
-    std::cout << "weft " WEFT_VERSION "\n";
+    std::cout << "weft " << Version() << '\n';
   } else if (std::ranges::any_of(args, IsHelpFlag)) {
     std::cout << Help(FindCommand(args[0]));
   } else {

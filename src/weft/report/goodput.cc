@@ -24,16 +24,25 @@ constexpr std::array<Names, 6> kPhases{{{"training", "training"},
 
 }  // namespace
 
+std::string_view Describe(Phase phase) { return kPhases[static_cast<size_t>(phase)].words; }
+
+std::optional<GoodputTotals> ReadGoodput(const Path& path) {
+  Json record = Json::parse(LastWholeLine(path), nullptr, false);
+  if (!record.is_object() || !record["starts"].is_number_integer() || !record["seconds"].is_object()) return {};
+  GoodputTotals totals{record["starts"].get<int64_t>()};
+  for (size_t i = 0; i < kPhases.size(); ++i) {
+    const Json& seconds = record["seconds"][kPhases[i].key];
+    totals.seconds[i] = seconds.is_number() ? seconds.get<double>() : 0;
+  }
+  return totals;
+}
+
 Goodput::Goodput(const Path& path, Stopwatch clock) : clock_(clock) {
   if (path.empty()) return;
-  Json record = Json::parse(LastWholeLine(path), nullptr, false);
-  if (record.is_object() && record["starts"].is_number_integer() && record["seconds"].is_object()) {
-    starts_ += record["starts"].get<int64_t>();
-    for (size_t i = 0; i < kPhases.size(); ++i) {
-      const Json& seconds = record["seconds"][kPhases[i].key];
-      seconds_[i] = seconds.is_number() ? seconds.get<double>() : 0;
-    }
-    WriteFile(path, record.dump() + '\n');
+  if (const std::optional<GoodputTotals> before = ReadGoodput(path)) {
+    starts_ += before->starts;
+    seconds_ = before->seconds;
+    WriteFile(path, LastWholeLine(path) + '\n');
   } else {
     RemoveAll(path);
   }

@@ -12,6 +12,15 @@ namespace weft {
 // What a run spends its time on. A step is repeated if an earlier start of the run took it, and did not save it.
 enum class Phase : uint8_t { kTraining, kStartUp, kData, kCheckpoints, kEvaluation, kRepeatedSteps };
 
+std::string_view Describe(Phase phase);
+
+struct GoodputTotals {
+  int64_t starts = 1;
+  std::array<double, 6> seconds{};  // By phase.
+};
+// Nothing if the file has no whole record.
+std::optional<GoodputTotals> ReadGoodput(const Path& path);
+
 // The seconds of each phase, over all starts of a run. The totals are appended to a file now and then, so a kill loses
 // few, and the last line counts.
 class Goodput {

@@ -4,6 +4,7 @@
 
 #include "weft/base/log.h"
 #include "weft/base/memory.h"
+#include "weft/base/version.h"
 #include "weft/cluster/cluster.h"
 #include "weft/lora/adapted_model.h"
 #include "weft/models/model.h"
@@ -42,6 +43,7 @@ void LogPlan(const Config& config, const TrainStep& step, const Backend& backend
     Log("The loaded adapters, of rank {}, stay frozen beside it", config.lora_frozen_rank);
   Log("Per train step:\n Total TFLOPs: {:.2f} \n split as {:.2f}% learnable weight flops and {:.2f}% attention flops",
       flops.total() / 1e12, 100 * flops.weights / flops.total(), 100 * flops.attention / flops.total());
+  Log("System Information: Weft Version: {}", Version());
   Log("Device: {}", backend.Describe());
   if (config.device_count > 1) {
     Log("Mesh: {}, over {} devices in {} process{}, with {} rows a step", MeshOf(config).Describe(),
@@ -51,6 +53,10 @@ void LogPlan(const Config& config, const TrainStep& step, const Backend& backend
   Log("Memory{}: {} for weights and optimizer state, {} for gradients and activations, with remat_policy={}",
       config.device_count > 1 ? " on each device" : "", DescribeBytes(step.state_bytes()),
       DescribeBytes(step.working_bytes()), config.remat_policy);
+  // As MaxText words it, for whatever reads its logs.
+  const auto state = static_cast<double>(step.state_bytes()), total = static_cast<double>(backend.total_bytes());
+  Log("Using (GB) {:.2f} / {:.2f} ({:.6f}%) for that state, and {:.6f}% in a step", state / 0x1p30, total / 0x1p30,
+      100 * state / total, 100 * (state + static_cast<double>(step.working_bytes())) / total);
 }
 
 void LogStep(int64_t step, const Metrics& m) {

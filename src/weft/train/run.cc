@@ -12,6 +12,7 @@
 #include "weft/train/same_config.h"
 #include "weft/train/saver.h"
 #include "weft/train/stored_logits.h"
+#include "weft/view/report.h"
 
 namespace weft {
 namespace {
@@ -117,7 +118,14 @@ RunOutcome Train(Config config, const TrainHooks& hooks) {
   }
 
   folder.Begin(config, inputs.fingerprints);
-  return RunLoop(config, folder, std::move(inputs), step, *backend, clock, hooks);
+  try {
+    const RunOutcome outcome = RunLoop(config, folder, std::move(inputs), step, *backend, clock, hooks);
+    if (cluster::IsFirst()) view::LeaveReport(folder.path());
+    return outcome;
+  } catch (const std::exception& error) {
+    if (cluster::IsFirst()) view::LeaveReport(folder.path(), error.what());
+    throw;
+  }
 }
 
 }  // namespace weft
