@@ -6,6 +6,8 @@
 
 .PHONY: install package examples-test fetch-test package-test
 .PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-report bench-serve bench-post-train lint format clean
+.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-serve bench-post-train lint format clean
+.PHONY: wheel test-python test-python-git
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -45,6 +47,16 @@ fetch-test:
 # It needs root and debootstrap.
 package-test: build
 	@archive=$$(scripts/with-env scripts/package) && tests/install/bare_debian.sh $$archive $(ARGS)
+
+# For PYTHON, or else python3.
+wheel:
+	@scripts/wheel
+
+test-python:
+	@scripts/test-python wheel $(ARGS)
+
+test-python-git:
+	@scripts/test-python git $(ARGS)
 
 crash-test:
 	@scripts/with-env scripts/build release weft cli_test

@@ -11,7 +11,7 @@ for path in "$@"; do
   paths+=("${path#"$root"/}")
 done
 cd "$root"
-if (($# == 0)); then paths=(src examples tests bench scripts); fi
+if (($# == 0)); then paths=(src examples python tests bench scripts); fi
 
 mapfile -t cpp < <(find "${paths[@]}" -name '*.cc' -o -name '*.h' | sort)
-mapfile -t python < <(find "${paths[@]}" -name '*.py' | sort)
+mapfile -t python < <(find "${paths[@]}" -name '*.py' -o -name '*.pyi' | sort)

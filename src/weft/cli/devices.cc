@@ -29,7 +29,7 @@ std::string PluginTable() {
   for (const std::string platform : {"gpu", "tpu"}) {
     const Path plugin = PluginPath(platform);
     rows.push_back({platform, IsPresent(platform) ? "yes" : "no",
-                    exists(plugin) ? plugin.string() : fmt::format("none; `make {}` installs it", platform)});
+                    exists(plugin) ? plugin.string() : fmt::format("none; {} installs it", PluginInstaller(platform))});
   }
   return FormatTable(rows, 3);
 }

@@ -1,5 +1,7 @@
 #include "weft/hardware/plugins.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
@@ -17,6 +19,15 @@ bool Exists(const Path& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);
 }
+
+// The tree that has this library as lib/weft/libweft.so, if it is installed.
+Path InstalledTree() {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(&Exists), &library) == 0) return {};
+  return Path(library.dli_fname).lexically_normal().parent_path().parent_path().parent_path();
+}
+
+bool IsPythonPackage(const Path& tree) { return !tree.empty() && Exists(tree / "py.typed"); }
 
 std::string FirstWord(const Path& file) {
   std::string word;
@@ -63,9 +74,9 @@ std::string BestPlatform() {
   for (const char* platform : {"tpu", "gpu"}) {
     if (!IsPresent(platform)) continue;
     if (Exists(PluginPath(platform))) return platform;
-    Log("warning: this machine has a {0}, but Weft runs on its CPU. `make {0}` installs the plugin, and hardware=cpu "
+    Log("warning: this machine has a {}, but Weft runs on its CPU. {} installs the plugin, and hardware=cpu "
         "silences this",
-        platform);
+        platform, PluginInstaller(platform));
   }
   return "cpu";
 }
@@ -91,7 +102,8 @@ pjrt::Options OptionsOf(const Config& config, std::string_view platform) {
                         .dump = config.dump_hlo ? config.dump_hlo_local_dir : "",
                         .saved_step = config.compiled_trainstep_file};
   Require(!config.pjrt_plugin.empty() || Exists(options.plugin),
-          "there is no plugin at {}. `make {}` installs it, or set pjrt_plugin", options.plugin.string(), platform);
+          "there is no plugin at {}. {} installs it, or set pjrt_plugin", options.plugin.string(),
+          PluginInstaller(platform));
   if (config.jax_cache_dir.starts_with("~/")) {
     const Path home = Variable({"HOME"});
     options.cache = home.empty() ? home : home / config.jax_cache_dir.substr(2);
@@ -151,7 +163,8 @@ std::string GpuDescription(const Path& plugin, std::string_view chip) {
     const size_t end = bytes.find('\0', found);
     if (begin != bytes.npos && end != bytes.npos) return std::string(bytes.substr(begin + 1, end - begin - 1));
   }
-  Fail("{} has no description of an {}. `make gpu` installs a plugin that does", plugin.string(), products.at(chip));
+  Fail("{} has no description of an {}. {} installs a plugin that does", plugin.string(), products.at(chip),
+       PluginInstaller("gpu"));
 }
 
 }  // namespace
@@ -162,11 +175,20 @@ bool IsPresent(std::string_view platform, const Path& root) {
 
 // As in scripts/install-plugin.
 Path PluginPath(std::string_view platform) {
-  Path folder = Variable({"WEFT_PLUGINS"});
-  if (folder.empty()) {
-    folder = UserCache() / "plugins";
-  }
-  return folder / (platform == "tpu" ? "tpu/libtpu/libtpu.so" : "gpu/jax_plugins/xla_cuda13/xla_cuda_plugin.so");
+  const bool tpu = platform == "tpu";
+  const Path in_wheel = tpu ? "libtpu/libtpu.so" : "jax_plugins/xla_cuda13/xla_cuda_plugin.so";
+  const Path named = Variable({"WEFT_PLUGINS"});
+  const Path tree = InstalledTree();
+  Path beside = tree.parent_path() / in_wheel;
+  if (named.empty() && IsPythonPackage(tree) && Exists(beside)) return beside;
+  return (named.empty() ? UserCache() / "plugins" : named) / (tpu ? "tpu" : "gpu") / in_wheel;
+}
+
+std::string PluginInstaller(std::string_view platform) {
+  const Path tree = InstalledTree();
+  if (IsPythonPackage(tree)) return fmt::format("Weft's extra `{}` for pip", platform == "tpu" ? "tpu" : "cuda");
+  const Path script = tree / "share/weft/install-plugin";
+  return fmt::format("`{} {}`", Exists(script) ? script.string() : "make", platform);
 }
 
 std::unique_ptr<pjrt::Backend> OpenPlugin(const Config& config, bool alone) {

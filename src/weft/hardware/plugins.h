@@ -10,8 +10,11 @@ namespace weft {
 // Whether the machine has such a device. It only looks at files under `root`.
 bool IsPresent(std::string_view platform, const Path& root = "/");
 
-// Where `make gpu` or `make tpu` puts the plugin.
+// Where the Python package's extra has put the plugin, or else where `make gpu` or `make tpu` puts it.
 Path PluginPath(std::string_view platform);
+
+// What installs it, as suits the way that Weft was installed.
+std::string PluginInstaller(std::string_view platform);
 
 // The plugin that the config asks for, or else that of the best device present. None means the native CPU back end.
 // With `alone` it is on one device of this process.

@@ -22,6 +22,13 @@ Monitors::Monitors(const Config& config, int64_t first_step, bool evaluates_firs
       return PrometheusGauges(latest_, name);
     });
   }
+  if (config.enable_wandb) {
+    wandb_.emplace(WandbOptions{.project = config.wandb_project_name,
+                                .name = config.wandb_run_name.empty() ? config.run_name : config.wandb_run_name,
+                                .folder = config.RunFolder(),
+                                .resumed = first_step > 0,
+                                .config = config.Values()});
+  }
   if (!config.enable_tensorboard) return;
   try {
     std::map<std::string, std::string> texts = config.Values();
@@ -35,6 +42,7 @@ Monitors::Monitors(const Config& config, int64_t first_step, bool evaluates_firs
 
 void Monitors::Write(int64_t step, const Metrics& metrics) {
   UseEvents([&] { events_->Write(step, metrics); });
+  if (wandb_) wandb_->Write(step, metrics);
   if (!port_) return;
   const std::scoped_lock lock(latest_mutex_);
   for (const auto& [tag, value] : metrics) latest_[tag] = value;

@@ -7,6 +7,7 @@
 #include "weft/config/config.h"
 #include "weft/report/prometheus.h"
 #include "weft/report/tensorboard.h"
+#include "weft/report/wandb.h"
 
 namespace weft {
 
@@ -26,6 +27,7 @@ class Monitors {
 
   std::optional<EventWriter> events_;
   std::atomic<bool> events_failed_ = false;
+  std::optional<WandbWriter> wandb_;
   std::mutex latest_mutex_;
   Metrics latest_;
   std::unique_ptr<PageServer> port_;  // After all that its threads use.
