@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "weft/base/error.h"
@@ -22,6 +23,8 @@ int FlagsFor(File::Mode mode) {
   return O_WRONLY | O_CREAT | (mode == File::Mode::kAppend ? O_APPEND : O_TRUNC);
 }
 
+constexpr size_t kMostBytesACall = size_t{1} << 30;  // macOS refuses 2 GiB or more.
+
 class DiskFile final : public OpenFile {
  public:
   DiskFile(Path path, File::Mode mode)
@@ -39,7 +42,8 @@ class DiskFile final : public OpenFile {
   int64_t ReadAt(int64_t offset, std::span<std::byte> into) const override {
     int64_t done = 0;
     while (done < std::ssize(into)) {
-      const ssize_t count = pread(descriptor_, into.data() + done, into.size() - done, offset + done);
+      const ssize_t count =
+          pread(descriptor_, into.data() + done, std::min<size_t>(into.size() - done, kMostBytesACall), offset + done);
       if (count == 0) break;
       if (count < 0 && errno != EINTR) FailOn("read", path_, errno);
       if (count > 0) done += count;
@@ -49,7 +53,7 @@ class DiskFile final : public OpenFile {
 
   void Write(std::span<const std::byte> bytes) override {
     while (!bytes.empty()) {
-      const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+      const ssize_t count = write(descriptor_, bytes.data(), std::min(bytes.size(), kMostBytesACall));
       if (count < 0 && errno != EINTR) FailOn("write", path_, errno);
       if (count > 0) bytes = bytes.subspan(count);
     }
@@ -57,6 +61,9 @@ class DiskFile final : public OpenFile {
 
   // EINVAL says that nothing here can be synced.
   void Sync() override {
+#ifdef __APPLE__
+    if (fcntl(descriptor_, F_FULLFSYNC) == 0) return;  // There, fsync leaves the bytes in the drive's cache.
+#endif
     if (fsync(descriptor_) != 0 && errno != EINVAL) FailOn("write", path_, errno);
   }
 

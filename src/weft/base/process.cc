@@ -7,9 +7,14 @@
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <mach-o/dyld.h>
+#endif
 
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 
 #include "weft/base/error.h"
 
@@ -23,6 +28,20 @@ std::vector<char*> PointersTo(std::vector<std::string>& arguments) {
 }
 
 }  // namespace
+
+#ifdef __APPLE__
+std::string ProgramPath() {
+  uint32_t size = 0;
+  _NSGetExecutablePath(nullptr, &size);
+  std::string path(size, '\0');
+  _NSGetExecutablePath(path.data(), &size);
+  return std::filesystem::canonical(path.c_str());
+}
+char** EnvironmentEntries() { return *_NSGetEnviron(); }
+#else
+std::string ProgramPath() { return std::filesystem::read_symlink("/proc/self/exe"); }
+char** EnvironmentEntries() { return environ; }
+#endif
 
 Process::Process(std::vector<std::string> arguments, bool silent) {
   const std::vector<char*> pointers = PointersTo(arguments);
@@ -47,8 +66,8 @@ Process::Process(std::vector<std::string> arguments, int input, int output) : le
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error =
-      posix_spawn(&id_, arguments[0].c_str(), &streams, &attributes, PointersTo(arguments).data(), environ);
+  const int error = posix_spawn(&id_, arguments[0].c_str(), &streams, &attributes, PointersTo(arguments).data(),
+                                EnvironmentEntries());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&streams);
   Require(error == 0, "cannot start {}: {}", arguments[0], std::strerror(error));

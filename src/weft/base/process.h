@@ -8,6 +8,10 @@
 
 namespace weft {
 
+// Of this process: the file that it runs, and its variables as NAME=VALUE, of which the last is null.
+std::string ProgramPath();
+char** EnvironmentEntries();
+
 // A child process. It is killed when this object ends and, on Linux, when the thread that made it does.
 class Process {
  public:

@@ -1,5 +1,6 @@
-#include <semaphore.h>
+#include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <ranges>
 
@@ -13,12 +14,14 @@
 namespace weft {
 namespace {
 
-sem_t stop;  // Posting is one of the few things that a signal's handler may do.
+// Writing to a pipe is one of the few things that a signal's handler may do on every system.
+std::array<int, 2> stop_pipe;
+void AskToStop() { [[maybe_unused]] const ssize_t written = write(stop_pipe[1], "", 1); }
 
 // A second Ctrl-C ends the program at once. A second SIGTERM does not, since launchers often pass one on twice.
 void StopOnSignals() {
   struct sigaction action{};
-  action.sa_handler = [](int) { sem_post(&stop); };
+  action.sa_handler = [](int) { AskToStop(); };
   action.sa_flags = SA_RESTART;
   sigaction(SIGTERM, &action, nullptr);
   action.sa_flags |= SA_RESETHAND;
@@ -34,8 +37,8 @@ int ServeCommand(std::span<const std::string> args) {
   HttpServer server(config);  // A port in use is reported before the weights are read.
   model = WithServedAdapters(std::move(model), config);
   const std::unique_ptr<Engine> engine = OpenEngine(config, *model);
-  sem_init(&stop, 0, 0);
-  Api api(config, *engine, [] { sem_post(&stop); });
+  Require(pipe(stop_pipe.data()) == 0, "cannot make a pipe: too many files are open");
+  Api api(config, *engine, AskToStop);
   StopOnSignals();
   if (open && !config.host.starts_with("127.") && config.host != "localhost" && config.host != "::1") {
     Log("warning: anybody who can reach {} may use this server. Set WEFT_API_KEY or api_key", config.host);
@@ -49,7 +52,7 @@ int ServeCommand(std::span<const std::string> args) {
   for (const ServedAdapter& adapter : model->adapters() | std::views::drop(1)) {
     Log("  and the adapter {}, of rank {}", adapter.name, adapter.end - adapter.first);
   }
-  while (sem_wait(&stop) != 0) {
+  for (char byte = 0; read(stop_pipe[0], &byte, 1) != 1;) {
   }
   Log("Stopping. Requests under way have {} s to end", config.drain_timeout_seconds);
   server.Stop();

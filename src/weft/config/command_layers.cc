@@ -1,5 +1,4 @@
-#include <unistd.h>
-
+#include "weft/base/process.h"
 #include "weft/base/text.h"
 #include "weft/config/interpolate.h"
 #include "weft/config/keys.h"
@@ -54,7 +53,7 @@ Layer ReadArgumentLayer(std::span<const std::string> args, Remarks& remarks) {
 
 Layer ReadEnvironmentLayer(Remarks& remarks) {
   Layer layer;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (char** entry = EnvironmentEntries(); *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const size_t equals = text.find('=');
     if (!text.starts_with("M_") || equals == text.npos) continue;

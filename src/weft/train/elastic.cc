@@ -134,7 +134,7 @@ class Supervisor {
   }
 
   const Config& config_;
-  std::string program_ = std::filesystem::read_symlink("/proc/self/exe");
+  std::string program_ = ProgramPath();
   std::vector<std::string> train_{"train"};
   std::vector<Host> hosts_;
   int64_t fewest_;
