@@ -26,5 +26,7 @@ int ModelsCommand(std::span<const std::string> args);
 int ConfigCommand(std::span<const std::string> args);
 int DataCommand(std::span<const std::string> args);
 int TokenizerCommand(std::span<const std::string> args);
+int CompletionCommand(std::span<const std::string> args);
+int HelpCommand(std::span<const std::string> args);
 
 }  // namespace weft

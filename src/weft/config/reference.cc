@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "weft/base/error.h"
 #include "weft/config/keys.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/presets.h"
@@ -17,6 +18,11 @@ std::string Paragraph(std::string text, size_t indent) {
   std::ranges::replace(text, ' ', '|');
   const auto words = Words(text);
   return Wrap(Strings(words.begin(), words.end()), indent, 100);
+}
+
+std::string Meaning(const Key& key) {
+  return Paragraph(std::string(key.help) + (key.rule.choices.empty() ? "" : fmt::format(" Takes {}.", key.Accepts())),
+                   6);
 }
 
 std::string ImplementedTables() {
@@ -48,15 +54,26 @@ std::string OtherLists(bool refused) {
 
 }  // namespace
 
-std::string KeyHelp() {
+std::string KeyHelp(std::string_view word) {
   std::string text;
   std::string_view group;
+  bool names_models = false;
   for (const Key& key : Keys()) {
-    if (key.group != group) text += fmt::format("\n{} keys, with their defaults:\n", group = key.group);
-    const std::string takes = key.rule.choices.empty() ? "" : fmt::format(" Takes {}.", key.Accepts());
-    text += fmt::format("  {}={}\n{}", key.name, key.Default(), Paragraph(std::string(key.help) + takes, 6));
+    if (Lower(fmt::format("{} {}", key.name, key.group)).find(Lower(word)) == std::string::npos) continue;
+    if (key.group != group)
+      text += fmt::format("{}{} keys, with their defaults:\n", text.empty() ? "" : "\n", group = key.group);
+    text += fmt::format("  {}={}\n{}", key.name, key.Default(), Meaning(key));
+    names_models = names_models || key.name == "model_name";
   }
-  return fmt::format("{}\nModels: {}.\n", text, fmt::join(PresetNames(), ", "));
+  return names_models
+             ? fmt::format("{}\nModels:\n{}", text, Paragraph(fmt::format("{}", fmt::join(PresetNames(), ", ")), 2))
+             : text;
+}
+
+std::string DescribeKey(std::string_view name) {
+  const Key* key = FindKey(name);
+  Require(key != nullptr, "there is no key {}", name);
+  return fmt::format("  {}\n{}", name, Meaning(*key));
 }
 
 std::string KeyReference() {
