@@ -6,7 +6,6 @@
 
 .PHONY: install package examples-test fetch-test package-test
 .PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-report bench-serve bench-post-train lint format clean
-.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-serve bench-post-train lint format clean
 .PHONY: wheel test-python test-python-git
 .NOTPARALLEL:
 
