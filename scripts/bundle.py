@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from private_symbols import make_symbols_private
+
 SYSTEM_FOLDER = re.compile(r"(/usr)?/lib(64)?/")
 SYSTEM_AUTHORITIES = b"/etc/ssl/certs/ca-certificates.crt"
 # Packages that are compiled into Weft, or give it a file that is no library.
@@ -104,6 +106,7 @@ def make_private(root: Path, names: list[str]) -> None:
         renamed = (root / "lib/weft" / name).rename(root / "lib/weft" / private[name])
         run("patchelf", "--set-soname", renamed.name, renamed)
     for file in [path for path in root.rglob("*") if path.is_file() and is_elf(path)]:
+        make_symbols_private(file)
         needed = [name for name in run("patchelf", "--print-needed", file).split() if name in private]
         if needed:
             run("patchelf", *(word for name in needed for word in ("--replace-needed", name, private[name])), file)

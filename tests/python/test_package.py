@@ -1,4 +1,5 @@
 import importlib.metadata
+import os
 import re
 import subprocess
 import sys
@@ -41,10 +42,15 @@ def test_it_needs_only_the_systems_c_library():
     assert outside <= {"libc", "libm", "libdl", "libpthread", "librt", "libresolv", "libutil"}
 
 
-@pytest.mark.parametrize("imports", ["weft, numpy, ssl, zlib", "numpy, ssl, zlib, weft"])
-def test_its_libraries_live_beside_pythons(imports):
+# PyTorch and its like load a C++ runtime, locally or for all, which may be older or newer than the bundled one.
+@pytest.mark.parametrize("mode", [os.RTLD_LOCAL, os.RTLD_GLOBAL])
+@pytest.mark.parametrize("runtime", ["libstdc++.so.6", ROOT / ".conda/lib/libstdc++.so.6"], ids=["system", "conda"])
+def test_its_libraries_live_beside_others_of_their_kind(runtime, mode):
+    if isinstance(runtime, Path) and not runtime.exists():
+        pytest.skip("there is no .conda")
     script = (
-        f"import {imports}; ssl.create_default_context(); print(weft.load('{FIXTURES}/eval/tiny').logits('a').ndim)"
+        f"import ctypes, ssl, zlib; ctypes.CDLL('{runtime}', {mode}); import weft; ssl.create_default_context();"
+        f"print(weft.load('{FIXTURES}/eval/tiny').logits('a').ndim)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"
 
