@@ -117,7 +117,7 @@ class CreatedObject final : public Object {
 
   void Write(std::span<const std::byte> bytes) override {
     while (!bytes.empty()) {
-      const int64_t count = std::min(std::ssize(bytes), kInFlight - size_ % kInFlight);
+      const int64_t count = std::min<int64_t>(std::ssize(bytes), kInFlight - size_ % kInFlight);
       place_.Check("write", stream_->Write(bytes.data(), count));
       size_ += count;
       bytes = bytes.subspan(count);

@@ -74,7 +74,7 @@ void BlockFile::ReadBytes(int64_t offset, std::span<std::byte> into) const {
   while (!into.empty() && offset < extent_.blocks * kBlockBytes) {
     int64_t number = offset / kBlockBytes;
     const int64_t end = std::min((offset + std::ssize(into) - 1) / kBlockBytes + 1, extent_.blocks);
-    const std::span blocks = std::span(buffer).first(std::min(end - number, std::ssize(buffer)));
+    const std::span blocks = std::span(buffer).first(std::min<int64_t>(end - number, std::ssize(buffer)));
     if (reader_.ReadAt(number * kStoredBytes, std::as_writable_bytes(blocks)) < std::ssize(blocks) * kStoredBytes) {
       on_damage_(reader_.path().string() + " is cut short");
     }
@@ -83,7 +83,7 @@ void BlockFile::ReadBytes(int64_t offset, std::span<std::byte> into) const {
         on_damage_(fmt::format("{} fails its checksum at byte {}", reader_.path().string(), number * kStoredBytes));
       }
       const int64_t skipped = offset - number++ * kBlockBytes;
-      const int64_t count = std::min(kBlockBytes - skipped, std::ssize(into));
+      const int64_t count = std::min<int64_t>(kBlockBytes - skipped, std::ssize(into));
       std::memcpy(into.data(), &block.bytes[skipped], count);
       into = into.subspan(count);
       offset += count;

@@ -78,7 +78,7 @@ class BlockCursor {
       next_ += std::ssize(buffer_);
       unread_ = buffer_;
     }
-    const std::span<const T> items = unread_.first(std::min(most, std::ssize(unread_)));
+    const std::span<const T> items = unread_.first(std::min<int64_t>(most, std::ssize(unread_)));
     unread_ = unread_.subspan(items.size());
     return items;
   }

@@ -28,7 +28,7 @@ FittedExample FitExample(Ids marked, int64_t length, int64_t max_prompt) {
   const auto split = std::ranges::find(marked, kPairBreak);
   const bool pair = split != marked.end();
   const std::vector<Ids> parts = pair ? FitPair({marked.begin(), split}, {split + 1, marked.end()}, length, max_prompt)
-                                      : std::vector{marked.first(std::min(std::ssize(marked), length + 1))};
+                                      : std::vector{marked.first(std::min<int64_t>(std::ssize(marked), length + 1))};
   FittedExample fitted{.tokens = std::ssize(marked) - (pair ? 1 : 0)};
   const auto teaches = [](Ids ids) { return ids.size() > 1 && std::ranges::any_of(ids.subspan(1), IsScored); };
   if (!std::ranges::all_of(parts, teaches) || (pair && std::ranges::equal(parts[0], parts[1]))) return fitted;

@@ -142,7 +142,7 @@ Shards::Shards(const std::vector<Path>& files, int64_t raw_token_bytes) : raw_to
 
 void Shards::Read(int64_t first, std::span<int32_t> into) const {
   for (auto shard = std::ranges::upper_bound(shards_, first, {}, &Shard::end); !into.empty(); ++shard) {
-    const std::span part = into.first(std::min(std::ssize(into), shard->end - first));
+    const std::span part = into.first(std::min<int64_t>(std::ssize(into), shard->end - first));
     if (part.empty()) continue;
     std::optional<File> opened;
     const File& file = shard->file ? *shard->file : opened.emplace(shard->path, File::Mode::kRead);
@@ -160,7 +160,7 @@ Shards::Survey Shards::ReadAll(int64_t mark) const {
   for (const Shard& shard : shards_) {
     ShowStatus(fmt::format("Checking the shards: {}%", 100 * shard.first / tokens()));
     for (int64_t at = shard.first; at < shard.end; at += std::ssize(block)) {
-      const std::span ids = std::span(block).first(std::min(std::ssize(block), shard.end - at));
+      const std::span ids = std::span(block).first(std::min<int64_t>(std::ssize(block), shard.end - at));
       Read(at, ids);
       XXH3_64bits_update(hash.get(), ids.data(), ids.size_bytes());
       survey.marks += std::ranges::count(ids, mark);

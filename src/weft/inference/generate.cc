@@ -86,11 +86,11 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
     requests[i].prompt = EncodePrompt(config, tokenizer, chat, prompts[i]);
     requests[i].place = chat || prompts[i].text.empty() ? Place::kStart : Place::kMidText;
     requests[i].sampling.seed += i;
-    longest = std::max(longest, std::ssize(requests[i].prompt));
+    longest = std::max<int64_t>(longest, std::ssize(requests[i].prompt));
   }
 
   config.max_target_length = ContextFor(config, longest);
-  config.max_concurrent_decodes = std::min(config.max_concurrent_decodes, std::ssize(prompts));
+  config.max_concurrent_decodes = std::min<int64_t>(config.max_concurrent_decodes, std::ssize(prompts));
   const auto engine = OpenEngine(config, model, tokenizer);
   Require(engine->max_length() == config.max_target_length,
           "the KV cache has room for {} tokens, and {} are needed. Lower max_new_tokens, raise pagedattn_num_pages, or "

@@ -101,7 +101,9 @@ class PagedEngine final : public Engine {
 
  private:
   // A head may have rows that the tokenizer lacks.
-  int64_t Known(std::span<const float> logits) const { return std::min(std::ssize(logits), tokenizer_.size()); }
+  int64_t Known(std::span<const float> logits) const {
+    return std::min<int64_t>(std::ssize(logits), tokenizer_.size());
+  }
 
   int32_t Sample(const Sequence& s, int64_t position, std::span<const float> logits) {
     return sampler_.Sample(logits.first(Known(logits)), s.request.sampling, std::span(s.tokens).first(position + 1),

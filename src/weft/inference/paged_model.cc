@@ -119,7 +119,7 @@ void PagedModel::Run(std::span<const Stretch> stretches, const Visit& visit) {
   const int64_t bytes = hidden.bytes() / hidden.shape()[1];
   const int64_t size = config().vocab_size;
   for (std::span rest(wanted); !rest.empty();) {
-    const int64_t count = std::min(std::ssize(rest), kLogitRows);
+    const int64_t count = std::min<int64_t>(std::ssize(rest), kLogitRows);
     Stage& head = HeadFor(Bucket(count));
     for (int64_t i = 0; i < count; ++i) {
       std::memcpy(head.inputs[0].data() + i * bytes, hidden.data() + rest[i].row * bytes, bytes);

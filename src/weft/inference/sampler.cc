@@ -37,7 +37,7 @@ std::vector<int32_t> TopIds(std::span<const float> logits, int64_t count) {
     bar = logits[ids.back()];
   }
   std::ranges::sort(ids, better);
-  ids.resize(std::min(count, std::ssize(ids)));
+  ids.resize(std::min<int64_t>(count, std::ssize(ids)));
   return ids;
 }
 

@@ -29,7 +29,7 @@ bool IsPrime(int64_t n) {
 // [1 + vocabulary, places, bytes], with padding first, as in `classes`. Without those, each token is a class.
 Array Products(const EngramOptions& o, int64_t layer, std::span<const int32_t> classes) {
   const auto class_of = [&](int64_t row) -> uint64_t {
-    return classes.empty() ? std::max<int64_t>(row - 1, 0) : classes[std::min(row, std::ssize(classes) - 1)];
+    return classes.empty() ? std::max<int64_t>(row - 1, 0) : classes[std::min<int64_t>(row, std::ssize(classes) - 1)];
   };
   const int64_t count = classes.empty() ? o.vocabulary : std::ranges::max(classes) + 1;
   const int64_t places = std::ssize(o.least_rows) + 1;

@@ -289,7 +289,7 @@ void ForEachElement(const Overlap& overlap, ThreadPool& pool, const Visit& visit
   pool.ForRanges(std::ssize(columns.ours), kTile, [&](int64_t begin, int64_t end, int) {
     for (int64_t top = 0; top < std::ssize(rows.ours); top += kTile) {
       for (int64_t c = begin; c < end; ++c) {
-        for (int64_t r = top; r < std::min(top + kTile, std::ssize(rows.ours)); ++r) {
+        for (int64_t r = top; r < std::min<int64_t>(top + kTile, std::ssize(rows.ours)); ++r) {
           visit(rows.ours[r] * columns.held + columns.ours[c], rows.theirs[r], columns.theirs[c]);
         }
       }

@@ -77,7 +77,7 @@ Strings AnswersIn(const Value& field) {
 
 int64_t LongestPrompt(const std::vector<Problem>& problems) {
   int64_t longest = 0;
-  for (const Problem& problem : problems) longest = std::max(longest, std::ssize(problem.prompt));
+  for (const Problem& problem : problems) longest = std::max<int64_t>(longest, std::ssize(problem.prompt));
   return longest;
 }
 

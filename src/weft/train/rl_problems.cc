@@ -58,7 +58,8 @@ void Shuffle(const Config& config, std::vector<Problem>& problems) {
 void HoldOut(const Config& config, Problems& problems) {
   std::vector<Problem>& all = problems.train;
   const auto asked = static_cast<int64_t>(config.eval_fraction * static_cast<double>(all.size()));
-  const auto first = all.end() - (config.eval_fraction > 0 ? asked : std::min(std::ssize(all) / 10, kMostHeldOut));
+  const auto first =
+      all.end() - (config.eval_fraction > 0 ? asked : std::min<int64_t>(std::ssize(all) / 10, kMostHeldOut));
   std::set<std::vector<int32_t>> prompts;
   for (const Problem& problem : std::span(first, all.end())) prompts.insert(problem.prompt);
   const auto is_held = [&](const Problem& problem) { return prompts.contains(problem.prompt); };
@@ -70,8 +71,8 @@ void HoldOut(const Config& config, Problems& problems) {
 }
 
 void Keep(std::vector<Problem>& problems, int64_t begin, int64_t end) {
-  problems.resize(std::min(std::ssize(problems), end));
-  problems.erase(problems.begin(), problems.begin() + std::min(std::ssize(problems), begin));
+  problems.resize(std::min<int64_t>(std::ssize(problems), end));
+  problems.erase(problems.begin(), problems.begin() + std::min<int64_t>(std::ssize(problems), begin));
 }
 
 Problems ReadHere(const Config& c, const Tokenizer& tokenizer, int64_t longest) {
