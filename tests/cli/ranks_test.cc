@@ -67,7 +67,8 @@ TEST_F(Ranks, GiveTheLossesOfOneProcessThoughTheirDataIsUnequal) {
     EXPECT_EQ(Occurrences(four.err, line), 1) << line;
     EXPECT_EQ(Occurrences(Read("out/four/log.txt"), line), 1) << line;
   }
-  EXPECT_EQ(Shell("ls -A out/four").out, "checkpoints\nconfig.yml\ngoodput.jsonl\nlog.txt\nmetrics.jsonl\nreport.html\n");
+  EXPECT_EQ(Shell("ls -A out/four").out,
+            "checkpoints\nconfig.yml\ngoodput.jsonl\nlog.txt\nmetrics.jsonl\nreport.html\ntensorboard\n");
 }
 
 TEST_F(Ranks, ARunMovesBetweenMeshesAndKeepsItsBatch) {

@@ -23,10 +23,10 @@ KEYS = (
     "base_emb_dim=32 base_num_query_heads=2 base_num_kv_heads=1 head_dim=16 base_mlp_dim=64 base_num_decoder_layers=2 "
     "max_target_length=32 vocab_size=99 per_device_batch_size=2 dataset_type=synthetic eval_interval=3 eval_steps=1 "
     "record_internal_nn_metrics=1 threads=1"
-).split()
+)
 
 
-def record_fixture(folder):
+def record_fixture(folder: str) -> None:
     from tensorboardX import SummaryWriter
 
     with SummaryWriter(folder) as writer:
@@ -35,7 +35,7 @@ def record_fixture(folder):
     shutil.copy(next(Path(folder).iterdir()), ROOT / "tests/fixtures/tensorboardx.tfevents")
 
 
-def recorded(run):
+def recorded(run: Path) -> dict[str, list[tuple[float, np.float32]]]:
     curves = {}
     for line in (run / "metrics.jsonl").read_text().splitlines(keepends=True):
         record = json.loads(line) if line.endswith("\n") else {}
@@ -44,7 +44,7 @@ def recorded(run):
     return curves
 
 
-def scrape_then_kill(command, run):
+def scrape_then_kill(command: list[str | Path], run: Path) -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     process = subprocess.Popen([*command, "steps=1000000", f"prometheus_port={port}"], stderr=subprocess.DEVNULL)
@@ -63,10 +63,10 @@ def scrape_then_kill(command, run):
     assert [sample.labels["layer"] for sample in gauges["weft_activ_stdev"]] == ["0", "1"]
 
 
-def check(folder):
+def check(folder: str) -> None:
     run = Path(folder, NAME)
     events = str(run / "tensorboard" / NAME)
-    command = [PROGRAM, "train", *KEYS, f"base_output_directory={folder}", f"run_name={json.dumps(NAME)}"]
+    command = [PROGRAM, "train", *KEYS.split(), f"base_output_directory={folder}", f"run_name={json.dumps(NAME)}"]
     scrape_then_kill(command, run)
     watching = plugin_event_accumulator.EventAccumulator(events, {"tensors": 0}, {"scalars": 0, "text": 0}).Reload()
     assert len(watching.Tensors("learning/loss")) >= 20

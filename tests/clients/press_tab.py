@@ -24,7 +24,7 @@ if child == 0:
     os.execvpe(command[0], command, os.environ | {"HOME": str(Path.cwd()), "TERM": "vt100"})
 
 
-def enter(keys):
+def enter(keys: str) -> None:
     """Waits until the line has run, since the terminal itself would take keys that came meanwhile."""
     size = typed.stat().st_size
     os.write(terminal, f"{keys}\r".encode())
