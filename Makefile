@@ -4,6 +4,7 @@
 # `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
 # `make install PREFIX=folder` installs there, or else in ~/.local. `make package` makes an archive of the same.
 
+.PHONY: check-monitoring
 .PHONY: install package examples-test fetch-test package-test
 .PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-report bench-serve bench-post-train lint format clean
 .PHONY: wheel test-python test-python-git
@@ -60,6 +61,11 @@ test-python-git:
 crash-test:
 	@scripts/with-env scripts/build release weft cli_test
 	@scripts/with-env build/bin/cli_test --gtest_also_run_disabled_tests --gtest_filter='Crash.DISABLED_*:Durability.DISABLED_*'
+
+# TensorBoard and Prometheus's client read a run.
+check-monitoring: build
+	@scripts/setup-env scripts/environment-monitoring.yml .conda-monitoring
+	@.conda-monitoring/bin/python tests/clients/monitoring_client.py
 
 sanitize:
 	@scripts/with-env scripts/test sanitize
