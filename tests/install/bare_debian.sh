@@ -29,9 +29,9 @@ weft train my.yml run_name=a steps=30 "train_files=$share/docs" 2>&1 | grep 'Fin
 weft decode out/a prompt="A checkpoint is" max_new_tokens=8
 weft export out/a exported
 weft eval exported "$share/README.md"
-weft data inspect table.parquet tokenizer_path=exported
-printf '\223\372\226\173\n' >japanese.txt
-weft data inspect japanese.txt tokenizer_path=exported text_encoding=shift_jis --json | grep '日本'
+weft data inspect table.parquet tokenizer_path=exported | grep 'afé'
+printf '. \223\372\226\173\n' >japanese.txt
+weft data inspect japanese.txt tokenizer_path=exported text_encoding=shift_jis | grep '日本'
 test -s "/opt/any where/lib/weft/cacert.pem"
 test -s "$share/licenses/libiconv/COPYING.LIB"
 if [ -x qemu ]; then

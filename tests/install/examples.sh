@@ -43,7 +43,7 @@ expect 1 dynamic_tanh build/objective decode out/a
 
 expect 0 "focal/doubt" build/objective train my.yml objective=focal run_name=b
 expect 0 "It was the best of times, and nobody came." build/architecture decode out/b prompt="It was"
-expect 2 "objective was focal" build/objective train my.yml run_name=b
+expect 2 'objective was "focal"' build/objective train my.yml run_name=b
 expect 2 "objective=focal needs the program that registers it" build/architecture train my.yml objective=focal run_name=c
 
 expect 0 "2 plus 3 is 5." build/embed

@@ -31,7 +31,7 @@ std::string ListPresets() {
 // Weft stacks layers on the first axis, and MaxText on the second.
 Shape MaxTextShape(const Tensor& parameter) {
   Shape shape = parameter.shape();
-  if (parameter.type().axes[0] == kLayersAxis && shape.size() > 1) std::swap(shape[0], shape[1]);
+  if (shape.size() > 1 && parameter.type().axis(0) == kLayersAxis) std::swap(shape[0], shape[1]);
   return shape;
 }
 
