@@ -13,3 +13,13 @@ if(CMAKE_HOST_SYSTEM_NAME STREQUAL Linux)
   endif()
   execute_process(COMMAND python3 ${scripts}/bundle.py ${private} ${root} ${built} COMMAND_ERROR_IS_FATAL ANY)
 endif()
+
+# Where the shells look, beside a bin/ that they know.
+if(NOT WEFT_PRIVATE_LIBRARIES)
+  set(shells bash zsh fish)
+  set(files bash-completion/completions/weft zsh/site-functions/_weft fish/vendor_completions.d/weft.fish)
+  foreach(shell file IN ZIP_LISTS shells files)
+    execute_process(COMMAND ${root}/bin/weft completion ${shell} OUTPUT_VARIABLE script COMMAND_ERROR_IS_FATAL ANY)
+    file(WRITE "${root}/share/${file}" "${script}")
+  endforeach()
+endif()

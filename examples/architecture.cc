@@ -8,7 +8,7 @@
 
 #include <weft/extend.h>
 
-using namespace weft;
+using namespace weft;  // NOLINT(google-build-using-namespace)
 
 namespace {
 

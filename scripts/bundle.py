@@ -37,7 +37,7 @@ def environment_of(library: Path) -> Path | None:
 
 
 def without_paths(content: bytes, environment: Path) -> bytes:
-    """conda writes its folder into libraries, in room that it pads with zeros. Elsewhere that may be anyone's folder."""
+    """conda writes its folder into libraries, padded with zeros. On another machine that may be anyone's folder."""
     prefix = bytes(environment)
 
     def replace(found: re.Match[bytes]) -> bytes:

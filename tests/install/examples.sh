@@ -24,6 +24,7 @@ else
   cmake --install "$root/build" --prefix first >log
   mv first "moved here"
   if grep -rlF "$root/.conda" "moved here"/{bin,lib} >log; then exit 1; fi
+  expect 0 weft bash -c 'source "moved here/share/bash-completion/completions/weft" && complete -p weft'
   CMAKE_PREFIX_PATH="$work/moved here" cmake -G Ninja -S "moved here/share/weft/examples" -B build >log 2>&1
 fi
 cmake --build build >log
