@@ -28,7 +28,7 @@ endif()
 
 # Kernels are compiled for the baseline, AVX2, AVX-512, and AVX-512 with VNNI and then with BF16 too (which Highway calls
 # DL and ZEN4); on Arm, for NEON with and without BF16. Each further target would only lengthen the build.
-find_package(hwy 1.2 REQUIRED)
+find_package(hwy 1.4 REQUIRED)
 add_library(weft_highway INTERFACE)
 target_link_libraries(weft_highway INTERFACE hwy::hwy)
 target_compile_definitions(weft_highway INTERFACE
