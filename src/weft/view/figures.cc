@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 
+#include "weft/report/table.h"
 #include "weft/view/statistics.h"
 
 namespace weft::view {
@@ -244,7 +245,7 @@ void Judge(const Measure& measure, const History& base, Value before, const Hist
   }
   if (!before || !std::isfinite(after) || !std::isfinite(*before)) return;
   const double difference = after - *before;
-  if (decimals > 0) decimals = std::max(decimals, 3);
+  if (decimals > 0 && std::abs(difference) < 100) decimals = std::max(decimals, 3);
   cell.difference = ShowDifference(difference, decimals);
   const double percent = 100 * difference / std::abs(*before);
   if (std::abs(percent) >= 0.05 && std::abs(percent) < 1e5) cell.percent = fmt::format("{:+.1f}%", percent);
@@ -283,7 +284,7 @@ Figure Parameters(std::span<const History> runs) {
     if (!count) continue;
     cell.value = *count >= 1e9 || rough(*count) ? fmt::format("{:.3f} billion", *count / 1e9)
                  : *count >= 1e6                ? fmt::format("{:.3f} million", *count / 1e6)
-                                                : ShowNumber(*count, 0);
+                                                : WithCommas(std::llround(*count));
     if (before && std::abs(*count - *before) > (rough(*count) || rough(*before) ? 5e5 : 0)) {
       cell.difference = ShowDifference(*count - *before, 0);
     }

@@ -95,7 +95,8 @@ class Chart {
       low = Math.max(low, Math.min(...usual.map((range) => range[0])));
       high = Math.max(low, Math.min(high, Math.max(...usual.map((range) => range[1]))));
     }
-    if (high - low <= Math.abs(high) * 1e-7) return {low: low - (Math.abs(low) / 10 || 1), high: high + (Math.abs(high) / 10 || 1)};
+    if (!this.view.outliers && low < this.spec.ceiling) high = Math.min(high, this.spec.ceiling);
+    if (high - low <= Math.abs(high) * 1e-6) return {low: low - (Math.abs(low) / 10 || 1), high: high + (Math.abs(high) / 10 || 1)};
     if (this.view.logarithmic && low >= 0) {
       low ||= points.reduce((least, point) => (point.low > 0 ? Math.min(least, point.low) : least), high / 10);
       const margin = (high / low) ** 0.05;

@@ -3,7 +3,7 @@
 const LOSS = "learning/loss";
 const TITLES = new Map(Object.entries({
   [LOSS]: "Loss",
-  "loss difference": "Loss less the baseline's",
+  "loss difference": "Loss − baseline",
   "learning/current_learning_rate": "Learning rate",
   "learning/raw_grad_norm": "Gradient norm",
   "learning/grad_norm": "Gradient norm|after clipping",
@@ -28,8 +28,7 @@ const TITLES = new Map(Object.entries({
   "experts/max_load": "Busiest expert|× an even share",
   "experts/idle": "Idle experts",
   "experts/dropped": "Dropped tokens|share",
-  "eval/avg_loss": "Loss",
-  "eval/avg_perplexity": "Perplexity",
+  "rl/log_prob_gap": "Sampler against trainer|log-probability",
 }));
 const LEADING = ["rl/reward", LOSS, "loss difference", "learning/current_learning_rate", "learning/raw_grad_norm",
   "perf/step_time_seconds", "perf/per_device_tokens_per_sec", "perf/per_device_tflops_per_sec"];
@@ -45,6 +44,8 @@ const GROUPS = [
 const HELD_OUT = new Map([[LOSS, "eval/avg_loss"], ["rl/reward", "eval/reward"]]);
 
 function titleOf(tag) {
+  if (tag.startsWith("eval/avg_")) return titleOf(tag.replace("eval/avg_", "learning/"));
+  if (tag.startsWith("eval/rewards/")) return titleOf(tag.replace("eval/", ""));
   const words = tag.replace(/^(learning|perf|rl|rewards|distill|experts|eval|optim)\/|^activ_/, "").replaceAll("_", " ");
   const [title, unit] = (TITLES.get(tag) ?? words.charAt(0).toUpperCase() + words.slice(1)).split("|");
   return {title, unit};
@@ -71,6 +72,11 @@ function chartSpecs(runs) {
     specs.get(other)?.lines.some(({run, stored}) => run === line.run && stored.values === line.stored.values));
   if (repeats("learning/lm_loss", LOSS)) specs.delete("learning/lm_loss");
   if (repeats("learning/grad_norm", "learning/raw_grad_norm")) specs.delete("learning/grad_norm");
+  if (specs.has("eval/avg_loss")) specs.delete("eval/total_loss");
+  // One blow-up would flatten the rest of a loss, and so it leaves the chart.
+  if (specs.has(LOSS) && !specs.has("rl/reward")) {
+    specs.get(LOSS).ceiling = 2 * Math.max(...specs.get(LOSS).lines.map(({curve}) => curve.highs[0]));
+  }
   for (const [tag, heldOut] of HELD_OUT) {
     if (!specs.has(tag) || !specs.has(heldOut)) continue;
     specs.get(tag).unit = "with evaluations as dots";

@@ -4,7 +4,7 @@
 const TILES = [
   [/^Reward/, /^Final loss/],
   [/^Final loss/, /^Loss/],
-  [/^Eval (accuracy|loss)/, /^Eval reward/, /^Pairs/],
+  [/^Eval (accuracy|loss)/, /^Eval reward/],
   [/^Pairs/],
   [/^Eval reward/],
   [/^Median tok/, /^TFLOP/],
@@ -12,6 +12,13 @@ const TILES = [
   [/^Step GiB/, /^Memory/],
   [/^Goodput/],
 ];
+const TILE_WORDS = new Map([
+  ["Median tok/s", (value) => ["Median tok/s", brief(Number(value), 3)]],
+  ["Step GiB", (value) => ["Memory of a step", bytes(Number(value))]],
+  ["Goodput %", (value) => ["Goodput", `${value}%`]],
+  ["Memory %", (value) => ["State", `${value}% of a device`]],
+  ["Stalls, s", (value) => ["Stalls", duration(Number(value))]],
+]);
 const ENDS = {finished: "better", interrupted: "warn", failed: "worse"};
 
 const figureOf = (figures, label) => figures.find((figure) => figure.label === label);
@@ -34,12 +41,14 @@ function tiles(figures) {
   const left = new Set(figures);
   const take = (pattern) => {
     const figure = [...left].find(({label}) => pattern.test(label));
-    return left.delete(figure) && figure;
+    if (!left.delete(figure)) return null;
+    const [label, value] = TILE_WORDS.get(figure.label)?.(figure.cells[0].value) ?? [figure.label, figure.cells[0].value];
+    return {label, value, meaning: figure.meaning};
   };
   return el("div.tiles", TILES.map(([first, ...others]) => {
     const main = take(first);
-    return main && el("div.card", {title: main.meaning}, el("span.soft", main.label), el("b", main.cells[0].value),
-      others.map(take).map((figure) => figure && el("div.soft", {title: figure.meaning}, `${figure.label}: ${figure.cells[0].value}`)));
+    return main && el("div.card", {title: main.meaning}, el("span.soft", main.label), el("b", main.value),
+      others.map(take).map((figure) => figure && el("div.soft", {title: figure.meaning}, `${figure.label}: ${figure.value}`)));
   }));
 }
 
