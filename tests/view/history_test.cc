@@ -155,6 +155,12 @@ TEST(Settings, AreComparedByMeaning) {
   EXPECT_EQ(keys[KeyRow::Kind::kSame].size(), 6);
 }
 
+TEST(Settings, PythonsNoneIsWeftsDefault) {
+  const std::vector<History> runs{ReadTextOf("Config param attn_logits_soft_cap: None\n"),
+                                  ReadTextOf("Config param attn_logits_soft_cap: 0.0\n")};
+  EXPECT_EQ(CompareSettings(runs)[0].kind, KeyRow::Kind::kSame);
+}
+
 TEST(Cases, AreFoundAndNamed) {
   const TempFolder folder;
   for (const char* name : {"main/a/metrics.jsonl", "main/b.log", "main/b.jsonl", "main/c/out.log", "branch/a/log.txt",

@@ -165,6 +165,10 @@ Value StepsOf(const History& run) {
   return static_cast<double>(steps);
 }
 
+Noise OfShorterRun(const History& base, const History& run) {
+  return {.excuse = StepsOf(run) > StepsOf(base) ? "only fewer steps are a fault" : ""};
+}
+
 Value StallsOf(const History& run) {
   const std::vector<double> times = Timed(run, kSeconds);
   if (times.size() < kFewestTimedSteps) return {};
@@ -197,7 +201,7 @@ std::vector<Measure> Measures(std::span<const History> runs, const Tolerance& to
   const bool rewarded = std::ranges::any_of(runs, [](const History& run) { return !run["rl/reward"].empty(); });
   const Wanted loss = rewarded ? kNeither : kLower;
   return {
-      {"Steps", "How far the run got", StepsOf, 0, kHigher},
+      {"Steps", "How far the run got", StepsOf, 0, kHigher, 0, OfShorterRun},
       Last("Final loss", "Of the last step", kLoss, 4, loss, tolerance.loss),
       rewarded ? Late("Reward", "rl/reward", runs, kHigher, tolerance.loss)
                : Late("Loss", kLoss, runs, kLower, tolerance.loss),

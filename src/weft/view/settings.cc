@@ -39,7 +39,10 @@ bool IsPythonEnum(std::string_view text) {
          text.find_first_not_of(kCapitals, dot + 1) == text.npos;
 }
 
-Yaml MeaningOf(std::string text) try {
+Yaml MeaningOf(std::string_view name, std::string text) try {
+  if (const Key* key = FindKey(name); key != nullptr && key->rule.nullable && Yaml::Scalar(text).IsNone()) {
+    text = key->Default();
+  }
   if (IsPythonEnum(text)) return Yaml::Scalar(Lower(text.substr(text.find('.') + 1)));
   if (text.starts_with('(') || text.starts_with('[')) {
     std::ranges::replace(text, '(', '[');
@@ -55,7 +58,7 @@ KeyRow::Kind KindOf(const KeyRow& row) {
   const Setting* first = *std::ranges::find_if(row.settings, std::identity());
   const auto differs = [&](const Setting* other) {
     return other != nullptr && other->value != first->value &&
-           !SameMeaning(MeaningOf(first->value), MeaningOf(other->value));
+           !SameMeaning(MeaningOf(row.key, first->value), MeaningOf(row.key, other->value));
   };
   if (std::ranges::any_of(row.settings, differs)) return Contains(kPlaceKeys, row.key) ? kPlace : kDiffers;
   return std::ranges::all_of(row.settings, std::identity()) ? kSame : kPartial;

@@ -157,7 +157,9 @@ class Chart {
     pen.beginPath();
     for (const point of finite) pen.lineTo(this.x(point.step), this.y(point.high));
     for (const point of finite.toReversed()) pen.lineTo(this.x(point.step), this.y(point.low));
+    pen.lineWidth = 1;
     if (!line.thin) pen.fill();
+    if (!line.thin && finite.some((point) => point.high > point.low)) pen.stroke();  // Or a lone spike would be faint.
 
     // The baseline is wider, and so shows from under a run that equals it.
     const width = line.thin ? 1 : line.run === 0 && view.compares && points.length < 100 ? 2.5 : 1.5;

@@ -74,7 +74,7 @@ function figureTable({runs, figures}) {
   const heads = runs.map((run, index) => [el("th", runLabel(run, index)), index > 0 && el("th", "Difference")]);
   return el("div.card.scroll",
     el("table.figures", el("thead", el("tr", el("th", "Metric"), heads)), el("tbody", figures.filter(({isFact}) => !isFact).map(figureRow))),
-    el("p.key", `A difference is the run's value less that of ${runs[0].name}: green if better, red if worse, and grey inside the noise. Point at one to see the noise.`));
+    el("p.key", `Differences are from ${runs[0].name}: green if better, red if worse, grey inside the noise. Point at one to see the noise.`));
 }
 
 function partings(runs, zoomTo) {
@@ -93,7 +93,7 @@ function facts(figures) {
 }
 
 function changes(config) {
-  const differing = config.filter(({kind}) => kind === "differs");
+  const differing = config.filter(({kind}) => kind === "differs").sort((a, b) => b.given - a.given);
   const shared = config.filter(({values}) => values.filter((value) => value !== null).length > 1).length;
   const MOST = 12;
   return el("div.card.changes", el("h3", "Config keys that differ"),
