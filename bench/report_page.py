@@ -73,9 +73,8 @@ def main() -> None:
         browse += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={scratch}/profile"]
         browse += [f"--screenshot={folder}/page.png"]
         print(f"Chromium, on an empty page: {best_seconds([*browse, 'about:blank']):.2f} s")
-        print(
-            f"Chromium, on the page of {page.stat().st_size / 1e6:.1f} MB: {best_seconds([*browse, page.as_uri()]):.2f} s"
-        )
+        seconds = best_seconds([*browse, page.as_uri()])
+        print(f"Chromium, on the page of {page.stat().st_size / 1e6:.1f} MB: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 Run it with no network, since MaxText otherwise asks a cloud metadata server about the machine:
 
-    unshare -n env DECOUPLE_GCLOUD=TRUE TPU_SKIP_MDS_QUERY=1 JAX_PLATFORMS=cpu python tests/oracles/maxtext_log_oracle.py
+    unshare -n env DECOUPLE_GCLOUD=TRUE TPU_SKIP_MDS_QUERY=1 JAX_PLATFORMS=cpu \\
+        python tests/oracles/maxtext_log_oracle.py
 """
 
 import re
@@ -24,7 +25,7 @@ SHOWN_KEYS = (
 KEPT = re.compile(rf"Config param ({SHOWN_KEYS}):|System Information|Num_devices|number param|[Cc]ompleted|[Mm]em")
 
 
-def main():
+def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "maxtext.trainers.pre_train.train", *KEYS.split()]
         run = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
