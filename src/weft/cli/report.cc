@@ -44,7 +44,7 @@ ReportArguments ReadReportArguments(std::span<const std::string> args) {
     const std::string& arg = args[i];
     const std::string option = arg.substr(0, arg.find('='));
     const auto value = [&] {
-      const std::string text = option != arg ? arg.substr(option.size() + 1) : ++i < args.size() ? args[i] : "";
+      std::string text = option != arg ? arg.substr(option.size() + 1) : ++i < args.size() ? args[i] : "";
       Require<UsageError>(!text.empty(), "{} needs a value. `weft help report` has examples", option);
       return text;
     };

@@ -131,7 +131,7 @@ Measure LastRate(std::string label, std::string_view tag, int decimals, double t
   Measure measure =
       Last(std::move(label), "Of the last step, on one device", tag, decimals, Wanted::kHigher, tolerance);
   measure.noise = [tag, median = Typical("", "", tag, Median, tolerance)](const History& base, const History& run) {
-    const Noise noise = median.noise(base, run);
+    Noise noise = median.noise(base, run);
     if (!noise.excuse.empty()) return noise;
     const double before = *median.value(base), shift = *median.value(run) - before;
     const double last_shift = run[tag].back().value - base[tag].back().value;
