@@ -24,6 +24,7 @@ else
   cmake --install "$root/build" --prefix first >log
   mv first "moved here"
   if grep -rlF "$root/.conda" "moved here"/{bin,lib} >log; then exit 1; fi
+  expect 0 weft bash -c 'source "moved here/share/bash-completion/completions/weft" && complete -p weft'
   CMAKE_PREFIX_PATH="$work/moved here" cmake -G Ninja -S "moved here/share/weft/examples" -B build >log 2>&1
 fi
 cmake --build build >log
@@ -43,7 +44,7 @@ expect 1 dynamic_tanh build/objective decode out/a
 
 expect 0 "focal/doubt" build/objective train my.yml objective=focal run_name=b
 expect 0 "It was the best of times, and nobody came." build/architecture decode out/b prompt="It was"
-expect 2 "objective was focal" build/objective train my.yml run_name=b
+expect 2 'objective was "focal"' build/objective train my.yml run_name=b
 expect 2 "objective=focal needs the program that registers it" build/architecture train my.yml objective=focal run_name=c
 
 expect 0 "2 plus 3 is 5." build/embed

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 
+#include "weft/report/table.h"
 #include "weft/view/statistics.h"
 
 namespace weft::view {
@@ -130,7 +131,7 @@ Measure LastRate(std::string label, std::string_view tag, int decimals, double t
   Measure measure =
       Last(std::move(label), "Of the last step, on one device", tag, decimals, Wanted::kHigher, tolerance);
   measure.noise = [tag, median = Typical("", "", tag, Median, tolerance)](const History& base, const History& run) {
-    const Noise noise = median.noise(base, run);
+    Noise noise = median.noise(base, run);
     if (!noise.excuse.empty()) return noise;
     const double before = *median.value(base), shift = *median.value(run) - before;
     const double last_shift = run[tag].back().value - base[tag].back().value;
@@ -162,6 +163,10 @@ Value StepsOf(const History& run) {
   int64_t steps = 0;
   for (const auto& [tag, series] : run.curves) steps = std::max(steps, series.back().step + 1);
   return static_cast<double>(steps);
+}
+
+Noise OfShorterRun(const History& base, const History& run) {
+  return {.excuse = StepsOf(run) > StepsOf(base) ? "only fewer steps are a fault" : ""};
 }
 
 Value StallsOf(const History& run) {
@@ -196,7 +201,7 @@ std::vector<Measure> Measures(std::span<const History> runs, const Tolerance& to
   const bool rewarded = std::ranges::any_of(runs, [](const History& run) { return !run["rl/reward"].empty(); });
   const Wanted loss = rewarded ? kNeither : kLower;
   return {
-      {"Steps", "How far the run got", StepsOf, 0, kHigher},
+      {"Steps", "How far the run got", StepsOf, 0, kHigher, 0, OfShorterRun},
       Last("Final loss", "Of the last step", kLoss, 4, loss, tolerance.loss),
       rewarded ? Late("Reward", "rl/reward", runs, kHigher, tolerance.loss)
                : Late("Loss", kLoss, runs, kLower, tolerance.loss),
@@ -244,7 +249,7 @@ void Judge(const Measure& measure, const History& base, Value before, const Hist
   }
   if (!before || !std::isfinite(after) || !std::isfinite(*before)) return;
   const double difference = after - *before;
-  if (decimals > 0) decimals = std::max(decimals, 3);
+  if (decimals > 0 && std::abs(difference) < 100) decimals = std::max(decimals, 3);
   cell.difference = ShowDifference(difference, decimals);
   const double percent = 100 * difference / std::abs(*before);
   if (std::abs(percent) >= 0.05 && std::abs(percent) < 1e5) cell.percent = fmt::format("{:+.1f}%", percent);
@@ -283,7 +288,7 @@ Figure Parameters(std::span<const History> runs) {
     if (!count) continue;
     cell.value = *count >= 1e9 || rough(*count) ? fmt::format("{:.3f} billion", *count / 1e9)
                  : *count >= 1e6                ? fmt::format("{:.3f} million", *count / 1e6)
-                                                : ShowNumber(*count, 0);
+                                                : WithCommas(std::llround(*count));
     if (before && std::abs(*count - *before) > (rough(*count) || rough(*before) ? 5e5 : 0)) {
       cell.difference = ShowDifference(*count - *before, 0);
     }

@@ -95,7 +95,8 @@ class Chart {
       low = Math.max(low, Math.min(...usual.map((range) => range[0])));
       high = Math.max(low, Math.min(high, Math.max(...usual.map((range) => range[1]))));
     }
-    if (high - low <= Math.abs(high) * 1e-7) return {low: low - (Math.abs(low) / 10 || 1), high: high + (Math.abs(high) / 10 || 1)};
+    if (!this.view.outliers && low < this.spec.ceiling) high = Math.min(high, this.spec.ceiling);
+    if (high - low <= Math.abs(high) * 1e-6) return {low: low - (Math.abs(low) / 10 || 1), high: high + (Math.abs(high) / 10 || 1)};
     if (this.view.logarithmic && low >= 0) {
       low ||= points.reduce((least, point) => (point.low > 0 ? Math.min(least, point.low) : least), high / 10);
       const margin = (high / low) ** 0.05;
@@ -156,7 +157,9 @@ class Chart {
     pen.beginPath();
     for (const point of finite) pen.lineTo(this.x(point.step), this.y(point.high));
     for (const point of finite.toReversed()) pen.lineTo(this.x(point.step), this.y(point.low));
+    pen.lineWidth = 1;
     if (!line.thin) pen.fill();
+    if (!line.thin && finite.some((point) => point.high > point.low)) pen.stroke();  // Or a lone spike would be faint.
 
     // The baseline is wider, and so shows from under a run that equals it.
     const width = line.thin ? 1 : line.run === 0 && view.compares && points.length < 100 ? 2.5 : 1.5;

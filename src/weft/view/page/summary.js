@@ -4,7 +4,7 @@
 const TILES = [
   [/^Reward/, /^Final loss/],
   [/^Final loss/, /^Loss/],
-  [/^Eval (accuracy|loss)/, /^Eval reward/, /^Pairs/],
+  [/^Eval (accuracy|loss)/, /^Eval reward/],
   [/^Pairs/],
   [/^Eval reward/],
   [/^Median tok/, /^TFLOP/],
@@ -12,6 +12,13 @@ const TILES = [
   [/^Step GiB/, /^Memory/],
   [/^Goodput/],
 ];
+const TILE_WORDS = new Map([
+  ["Median tok/s", (value) => ["Median tok/s", brief(Number(value), 3)]],
+  ["Step GiB", (value) => ["Memory of a step", bytes(Number(value))]],
+  ["Goodput %", (value) => ["Goodput", `${value}%`]],
+  ["Memory %", (value) => ["State", `${value}% of a device`]],
+  ["Stalls, s", (value) => ["Stalls", duration(Number(value))]],
+]);
 const ENDS = {finished: "better", interrupted: "warn", failed: "worse"};
 
 const figureOf = (figures, label) => figures.find((figure) => figure.label === label);
@@ -34,12 +41,14 @@ function tiles(figures) {
   const left = new Set(figures);
   const take = (pattern) => {
     const figure = [...left].find(({label}) => pattern.test(label));
-    return left.delete(figure) && figure;
+    if (!left.delete(figure)) return null;
+    const [label, value] = TILE_WORDS.get(figure.label)?.(figure.cells[0].value) ?? [figure.label, figure.cells[0].value];
+    return {label, value, meaning: figure.meaning};
   };
   return el("div.tiles", TILES.map(([first, ...others]) => {
     const main = take(first);
-    return main && el("div.card", {title: main.meaning}, el("span.soft", main.label), el("b", main.cells[0].value),
-      others.map(take).map((figure) => figure && el("div.soft", {title: figure.meaning}, `${figure.label}: ${figure.cells[0].value}`)));
+    return main && el("div.card", {title: main.meaning}, el("span.soft", main.label), el("b", main.value),
+      others.map(take).map((figure) => figure && el("div.soft", {title: figure.meaning}, `${figure.label}: ${figure.value}`)));
   }));
 }
 
@@ -65,7 +74,7 @@ function figureTable({runs, figures}) {
   const heads = runs.map((run, index) => [el("th", runLabel(run, index)), index > 0 && el("th", "Difference")]);
   return el("div.card.scroll",
     el("table.figures", el("thead", el("tr", el("th", "Metric"), heads)), el("tbody", figures.filter(({isFact}) => !isFact).map(figureRow))),
-    el("p.key", `A difference is the run's value less that of ${runs[0].name}: green if better, red if worse, and grey inside the noise. Point at one to see the noise.`));
+    el("p.key", `Differences are from ${runs[0].name}: green if better, red if worse, grey inside the noise. Point at one to see the noise.`));
 }
 
 function partings(runs, zoomTo) {
@@ -84,7 +93,7 @@ function facts(figures) {
 }
 
 function changes(config) {
-  const differing = config.filter(({kind}) => kind === "differs");
+  const differing = config.filter(({kind}) => kind === "differs").sort((a, b) => b.given - a.given);
   const shared = config.filter(({values}) => values.filter((value) => value !== null).length > 1).length;
   const MOST = 12;
   return el("div.card.changes", el("h3", "Config keys that differ"),
