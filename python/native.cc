@@ -22,6 +22,7 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 // Tokens may end inside a character, and a message may quote a file's bytes.
 nb::str Text(std::string_view bytes) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
   PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace");
   if (text == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(text);

@@ -1,8 +1,8 @@
 """Keeps the symbols of a bundled C++ runtime apart from those of another one in the same process.
 
-A library's new name is not enough. The loader merges "unique" symbols over a whole process, so two runtimes number their
-locale's facets with the same counters and crash. And it binds any symbol to the first library that has it by the same
-version. patchelf can change neither.
+A library's new name is not enough. The loader merges "unique" symbols over a whole process, so two runtimes number
+their locale's facets with the same counters and crash. And it binds any symbol to the first library that has it by the
+same version. patchelf can change neither.
 """
 
 import struct

@@ -62,7 +62,7 @@ struct Key {
 
 std::span<const Key> Keys();
 const Key* FindKey(std::string_view name);
-void AddChoice(std::string_view key, std::string_view choice);  // Before any config is read.
+void AddChoice(std::string_view key, std::string_view choice);      // Before any config is read.
 std::vector<std::string_view> KeysOfGroup(std::string_view group);  // "Model" includes "Model: Experts".
 
 }  // namespace weft

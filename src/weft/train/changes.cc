@@ -36,9 +36,9 @@ std::set<std::string_view> KeysThatMayChange() {
                                   "learning_rate_schedule_steps"};
   keys.insert({"per_device_batch_size", "gradient_accumulation_steps"});  // Their product with the devices is compared.
   keys.insert({"reward_program", "reward_worker_timeout_seconds", "num_batches"});
-  for (const char* group : {"Run", "Monitoring", "Precision and memory", "Hardware", "Sharding",
-                            "Data as MaxText names it", "Checkpoints", "Evaluating completions", "Served weights",
-                            "Inference benchmark", "Decoding", "Engine", "Serving", "Chat"}) {
+  for (const char* group :
+       {"Run", "Monitoring", "Precision and memory", "Hardware", "Sharding", "Data as MaxText names it", "Checkpoints",
+        "Evaluating completions", "Served weights", "Inference benchmark", "Decoding", "Engine", "Serving", "Chat"}) {
     for (const std::string_view key : KeysOfGroup(group)) {
       if (!key.starts_with("diloco_")) keys.insert(key);
     }
