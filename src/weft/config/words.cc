@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <numeric>
+
+#include "weft/base/error.h"
 
 namespace weft {
 namespace {
@@ -35,6 +38,17 @@ std::vector<std::string_view> Words(std::string_view list) {
 }
 
 bool Contains(std::string_view list, std::string_view word) { return std::ranges::count(Words(list), word) > 0; }
+
+std::vector<int64_t> Numbers(std::string_view key, std::span<const std::string> items, int64_t least, int64_t most) {
+  std::vector<int64_t> numbers;
+  for (const std::string& item : items) {
+    int64_t& number = numbers.emplace_back();
+    const auto [end, fault] = std::from_chars(item.data(), item.data() + item.size(), number);
+    Require<UsageError>(fault == std::errc() && end == item.data() + item.size() && number >= least && number <= most,
+                        "{} has {}, and takes whole numbers from {} to {}", key, item, least, most);
+  }
+  return numbers;
+}
 
 std::string Lower(std::string_view text) {
   std::string lower(text);

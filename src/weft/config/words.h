@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@ namespace weft {
 // The words of a list written as "a|b|c".
 std::vector<std::string_view> Words(std::string_view list);
 bool Contains(std::string_view list, std::string_view word);
+
+// The items of a key that lists whole numbers.
+std::vector<int64_t> Numbers(std::string_view key, std::span<const std::string> items, int64_t least, int64_t most);
 
 std::string Lower(std::string_view text);
 

@@ -1,7 +1,8 @@
 #include "weft/models/streams.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "weft/config/words.h"
 
 namespace weft {
 namespace {
@@ -9,17 +10,6 @@ namespace {
 constexpr int64_t kMostPermutedStreams = 6;
 constexpr int64_t kMostRows = 1 << 24;       // Of a table, so that a sum of 64 remainders fits in an int32.
 constexpr int64_t kMostRowsInAll = 1 << 30;  // Of a layer's tables.
-
-std::vector<int64_t> Numbers(std::string_view key, const Strings& items, int64_t least, int64_t most) {
-  std::vector<int64_t> numbers;
-  for (const std::string& item : items) {
-    int64_t& number = numbers.emplace_back();
-    const auto [end, fault] = std::from_chars(item.data(), item.data() + item.size(), number);
-    Require<UsageError>(fault == std::errc() && end == item.data() + item.size() && number >= least && number <= most,
-                        "{} has {}, and takes whole numbers from {} to {}", key, item, least, most);
-  }
-  return numbers;
-}
 
 }  // namespace
 

@@ -65,9 +65,16 @@ Pass Pass::Chunked(int64_t size) const {
   return pass;
 }
 
+Pass Pass::Ahead(const Tensor& more) const {
+  Pass pass = *this;
+  pass.keys.end = keys.end + more;
+  pass.causal = false;
+  return pass;
+}
+
 Pass Pass::Rotating(const RotaryOptions& options) const {
   Pass pass = *this;
-  pass.rotation = Rotary(positions, options);
+  pass.rotation = Rotary(positions, options, shifts);
   return pass;
 }
 

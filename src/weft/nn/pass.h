@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/graph/ops/attention.h"
+#include "weft/nn/media.h"
 #include "weft/nn/rotary.h"
 #include "weft/nn/scope.h"
 
@@ -33,6 +34,7 @@ struct Pass {
   Pass Sliding(const Tensor& window) const;  // The same with an int32 scalar.
   Pass Cut(const Tensor& length) const;      // As if the rows were cut into rows of this length, another such scalar.
   Pass Chunked(int64_t size) const;          // Chunks count from the start of a document.
+  Pass Ahead(const Tensor& more) const;      // Each token also sees so many later ones. Narrow the pass first.
   Pass Rotating(const RotaryOptions& options) const;
   Pass Mixing(BlockMixture blocks) const;
 
@@ -72,6 +74,8 @@ struct Pass {
   Remat remat;
   Paging* paging = nullptr;
   int64_t longest = 0;  // With paging, the most tokens in a sequence.
+  Media media;
+  Tensor shifts;  // If any, float32 [batch, length, axes]: what each axis of the rotation adds to the positions.
   Rotation rotation;
   double dropout_rate = 0;
   Tensor dropout_key;  // int32 [batch, 1, 1], which differs from row to row and from step to step.

@@ -34,16 +34,33 @@ double Slowing(const RotaryOptions& o, const RotaryScaling& s, double pair) {
   return std::clamp((pair - first) / (last == first ? 0.001 : last - first), 0.0, 1.0);
 }
 
+// int32 [pairs]
+Tensor AxisOfEachPair(const RotaryOptions& o) {
+  const Array axes(kI32, {o.size / 2});
+  const int64_t count = std::ssize(o.sections);
+  for (int64_t i = 0; i < axes.count(); ++i) {
+    axes.ints()[i] = static_cast<int32_t>(i / count < o.sections[i % count] ? i % count : 0);
+  }
+  return Literal(axes);
+}
+
 }  // namespace
 
-Rotation Rotary(const Tensor& positions, const RotaryOptions& o) {
+Rotation Rotary(const Tensor& positions, const RotaryOptions& o, const Tensor& shifts) {
   const Array frequencies(kF32, {o.size / 2});
   for (int64_t i = 0; i < frequencies.count(); ++i) {
     const auto pair = static_cast<double>(i);
     const double kept = o.scaling ? std::lerp(1.0, 1 / o.scaling->factor, Slowing(o, *o.scaling, pair)) : 1;
     frequencies.Set(i, pair + 1 <= o.turning * static_cast<double>(o.size) / 2 ? kept * Frequency(o, pair) : 0);
   }
-  const Tensor angles = ExpandDims(Cast(positions, kF32), -1) * Literal(frequencies);
+  Tensor places = ExpandDims(Cast(positions, kF32), -1);
+  if (shifts && !o.sections.empty()) {
+    const Tensor axes = AxisOfEachPair(o);
+    for (int64_t i = 0; i < std::ssize(o.sections); ++i) {
+      places = places + Slice(shifts, 2, i, i + 1) * Cast(Equal(axes, static_cast<double>(i)), kF32);
+    }
+  }
+  const Tensor angles = places * Literal(frequencies);
   const double gain = o.scaling ? o.scaling->gain : 1;
   return {gain * Cos(angles), gain * Sin(angles), o.interleaved};
 }

@@ -26,9 +26,13 @@ struct RotaryOptions {
   std::optional<RotaryScaling> scaling;
   bool interleaved = false;
   double turning = 1;  // The share of those pairs, the fastest, that do turn (arXiv:2410.06205).
+
+  // Where positions have several axes, how many pairs each has. They are dealt out in turn, and the first gets the rest
+  // (arXiv:2511.21631).
+  std::vector<int64_t> sections;
 };
 
-// The angles stay in float32 whatever the model's dtype.
-Rotation Rotary(const Tensor& positions, const RotaryOptions& options);
+// The angles stay in float32 whatever the model's dtype. `shifts`, if any, have a last axis for the sections.
+Rotation Rotary(const Tensor& positions, const RotaryOptions& options, const Tensor& shifts = {});
 
 }  // namespace weft
