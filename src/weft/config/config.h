@@ -43,6 +43,10 @@ struct Config {
   int64_t device_count = 1;
   int64_t slice_count = 1;
 
+  // image_patches_per_row and audio_chunks_per_row for evaluation, once its data is read.
+  int64_t eval_patches_per_row = -1;
+  int64_t eval_chunks_per_row = -1;
+
   // The model of `teacher`, once that is opened.
   std::shared_ptr<const Config> teacher_model;
 
