@@ -54,11 +54,15 @@ std::span<PJRT_Device* const> DevicesToUse(const Plugin& plugin, PJRT_Client* cl
   return own.first(wanted);
 }
 
+std::string PlatformName(const Plugin& plugin, PJRT_Client* client) {
+  const auto platform = plugin.Ask(&PJRT_Api::PJRT_Client_PlatformName, {.client = client});
+  return {platform.platform_name, platform.platform_name_size};
+}
+
 Compiler CompilerFor(const Plugin& plugin, PJRT_Client* client, const Options& options) {
   std::vector<DeviceInfo> devices;
   for (PJRT_Device* device : DevicesToUse(plugin, client, options)) devices.push_back(Inspect(plugin, device));
-  const auto platform = plugin.Ask(&PJRT_Api::PJRT_Client_PlatformName, {.client = client});
-  return {options, std::string(platform.platform_name, platform.platform_name_size), std::move(devices)};
+  return {options, PlatformName(plugin, client), std::move(devices)};
 }
 
 PJRT_Buffer_Type TypeOf(DType dtype) {
@@ -81,8 +85,20 @@ std::string CpuFeatures() {
 Client::Client(const Options& options)
     : plugin_(Plugin::Load(options.plugin)),
       client_(Create(plugin_, options)),
-      compiler_(CompilerFor(plugin_, client_.get(), options)),
-      devices_{compiler_.target().devices, compiler_.slices(), {}} {
+      compiler_(CompilerFor(plugin_, client_.get(), options)) {
+  FindLocalDevices();
+}
+
+Client::Client(const Client& whole, const Options& options, int first, int count)
+    : plugin_(whole.plugin_),
+      client_(whole.client_),
+      compiler_(options, PlatformName(plugin_, client_.get()),
+                {whole.compiler_.devices().begin() + first, whole.compiler_.devices().begin() + first + count}) {
+  FindLocalDevices();
+}
+
+void Client::FindLocalDevices() {
+  devices_ = {compiler_.target().devices, compiler_.slices(), {}};
   std::map<int, PJRT_Device*> own;
   for (PJRT_Device* device : Addressable(plugin_, client_.get())) own[Inspect(plugin_, device).id] = device;
   for (int number = 0; number < devices_.count; ++number) {

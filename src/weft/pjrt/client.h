@@ -13,6 +13,7 @@ using Loaded = std::shared_ptr<PJRT_LoadedExecutable>;
 class Client {
  public:
   explicit Client(const Options& options);
+  Client(const Client& whole, const Options& options, int first, int count);  // Over some of its devices.
   ~Client();
 
   const Plugin& plugin() const { return plugin_; }
@@ -45,6 +46,7 @@ class Client {
     std::vector<std::shared_ptr<PJRT_Event>> done;
   };
 
+  void FindLocalDevices();
   DeviceBuffer Own(PJRT_Buffer* buffer) const;
   Loaded Own(PJRT_LoadedExecutable* executable) const;
   PJRT_Memory* PinnedMemory(int local) const;

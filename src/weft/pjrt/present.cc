@@ -110,7 +110,8 @@ class PresentProgram final : private ClientHolder, public Compiled {
 
 class PresentBackend final : public Backend {
  public:
-  explicit PresentBackend(const Options& options) : options_(options), client_(std::make_shared<Client>(options)) {}
+  PresentBackend(Options options, std::shared_ptr<Client> client)
+      : options_(std::move(options)), client_(std::move(client)) {}
 
   std::string Describe() const override { return client_->compiler().Describe(); }
   const Devices& devices() const override { return client_->devices(); }
@@ -145,6 +146,12 @@ class PresentBackend final : public Backend {
     Require(shards.size() == devices().local.size(), "{} shards given for {} devices", shards.size(),
             devices().local.size());
     return std::make_shared<PresentArray>(client_, std::move(shards), memory);
+  }
+
+  std::unique_ptr<weft::Backend> Part(int first, int count) const override {
+    if (std::ssize(devices().local) < devices().count) return Backend::Part(first, count);
+    Require(first >= 0 && count > 0 && first + count <= devices().count, "there are only {} devices", devices().count);
+    return std::make_unique<PresentBackend>(options_, std::make_shared<Client>(*client_, options_, first, count));
   }
 
  private:
@@ -187,6 +194,8 @@ class PresentBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> Open(const Options& options) { return std::make_unique<PresentBackend>(options); }
+std::unique_ptr<Backend> Open(const Options& options) {
+  return std::make_unique<PresentBackend>(options, std::make_shared<Client>(options));
+}
 
 }  // namespace weft::pjrt

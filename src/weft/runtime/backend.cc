@@ -1,8 +1,13 @@
 #include "weft/runtime/backend.h"
 
+#include "weft/base/error.h"
 #include "weft/runtime/run_once.h"
 
 namespace weft {
+
+std::unique_ptr<Backend> Backend::Part(int /*first*/, int /*count*/) const {
+  Fail<UsageError>("the devices of {} cannot be split: one process must drive them all", Describe());
+}
 
 Buffer Backend::Zeros(const Type& type, Memory memory) {
   std::vector<Array> shards(devices().local.size());

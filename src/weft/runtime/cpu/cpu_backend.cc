@@ -173,6 +173,14 @@ class CpuBackend final : public Backend {
     return std::make_shared<CpuArray>(std::move(shards));
   }
 
+  std::unique_ptr<Backend> Part(int first, int count) const override {
+    if (cluster::Size() > 1) return Backend::Part(first, count);
+    Require(first >= 0 && count > 0 && first + count <= devices_.count, "there are only {} devices", devices_.count);
+    auto part = std::make_unique<CpuBackend>(machine_->threads_each * count, count);
+    part->sharers_ = sharers_;
+    return part;
+  }
+
  private:
   Devices devices_;
   int sharers_;  // The devices in this machine's memory.
