@@ -46,7 +46,7 @@ class Loader {
     }
     settings_.insert(from_arguments.begin(), from_arguments.end());  // An insert keeps what is there.
     settings_.insert(from_file.begin(), from_file.end());
-    GatherTeacherOverrides(settings_);
+    GatherMaps(settings_);
     const Layer from_model = ReadModel(file);
     settings_.insert(from_model.begin(), from_model.end());
 

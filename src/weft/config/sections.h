@@ -20,7 +20,7 @@ Strings NestedNames();
 // The student of a distillation is the run's own model, so its keys take the place of the layer's.
 Layer WithStudentOverrides(Layer layer);
 
-// Turns each teacher_overrides.KEY into an item KEY=VALUE of one list.
-void GatherTeacherOverrides(Layer& layer);
+// Turns each teacher_overrides.KEY into an item KEY=VALUE of one list, and likewise generation_configs.
+void GatherMaps(Layer& layer);
 
 }  // namespace weft
