@@ -65,6 +65,16 @@ Compiler CompilerFor(const Plugin& plugin, PJRT_Client* client, const Options& o
   return {options, PlatformName(plugin, client), std::move(devices)};
 }
 
+std::vector<DeviceInfo> OfEachProcess(const std::vector<DeviceInfo>& devices, int first, int count) {
+  std::map<int, int> seen;
+  std::vector<DeviceInfo> chosen;
+  for (const DeviceInfo& device : devices) {
+    const int local = seen[device.process]++;
+    if (local >= first && local < first + count) chosen.push_back(device);
+  }
+  return chosen;
+}
+
 PJRT_Buffer_Type TypeOf(DType dtype) {
   constexpr PJRT_Buffer_Type kTypes[] = {PJRT_Buffer_Type_F32, PJRT_Buffer_Type_BF16, PJRT_Buffer_Type_F16,
                                          PJRT_Buffer_Type_S32};
@@ -92,8 +102,7 @@ Client::Client(const Options& options)
 Client::Client(const Client& whole, const Options& options, int first, int count)
     : plugin_(whole.plugin_),
       client_(whole.client_),
-      compiler_(options, PlatformName(plugin_, client_.get()),
-                {whole.compiler_.devices().begin() + first, whole.compiler_.devices().begin() + first + count}) {
+      compiler_(options, PlatformName(plugin_, client_.get()), OfEachProcess(whole.compiler_.devices(), first, count)) {
   FindLocalDevices();
 }
 

@@ -149,8 +149,8 @@ class PresentBackend final : public Backend {
   }
 
   std::unique_ptr<weft::Backend> Part(int first, int count) const override {
-    if (std::ssize(devices().local) < devices().count) return Backend::Part(first, count);
-    Require(first >= 0 && count > 0 && first + count <= devices().count, "there are only {} devices", devices().count);
+    const int64_t own = std::ssize(devices().local);
+    Require(first >= 0 && count > 0 && first + count <= own, "this process has only {} devices", own);
     return std::make_unique<PresentBackend>(options_, std::make_shared<Client>(*client_, options_, first, count));
   }
 

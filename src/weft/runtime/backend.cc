@@ -6,7 +6,7 @@
 namespace weft {
 
 std::unique_ptr<Backend> Backend::Part(int /*first*/, int /*count*/) const {
-  Fail<UsageError>("the devices of {} cannot be split: one process must drive them all", Describe());
+  Fail<UsageError>("the devices of {} cannot be split", Describe());
 }
 
 Buffer Backend::Zeros(const Type& type, Memory memory) {

@@ -79,8 +79,8 @@ class Backend {
   // A buffer of these shards, one for each local device. The CPU takes the arrays themselves.
   virtual Buffer Put(std::vector<Array> shards, Memory memory) = 0;
 
-  // Some of the devices as a back end of their own, which numbers them from 0 and may run beside another part. Buffers
-  // do not pass between back ends. Throws a UsageError unless one process drives all the devices.
+  // `count` of each process's devices, from its `first` on, as a back end of their own. That numbers them from 0, and
+  // may run beside another part. Buffers do not pass between back ends.
   virtual std::unique_ptr<Backend> Part(int first, int count) const;
 
   // A buffer of zeros, to write to or to pass for a result.

@@ -174,8 +174,8 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Backend> Part(int first, int count) const override {
-    if (cluster::Size() > 1) return Backend::Part(first, count);
-    Require(first >= 0 && count > 0 && first + count <= devices_.count, "there are only {} devices", devices_.count);
+    const int64_t own = std::ssize(devices_.local);
+    Require(first >= 0 && count > 0 && first + count <= own, "this process has only {} devices", own);
     auto part = std::make_unique<CpuBackend>(machine_->threads_each * count, count);
     part->sharers_ = sharers_;
     return part;
