@@ -50,6 +50,9 @@ struct Config {
   // The model of `teacher`, once that is opened.
   std::shared_ptr<const Config> teacher_model;
 
+  // What the user gave, as YAML, for values that follow from other keys. See derived.h.
+  std::map<std::string, std::string, std::less<>> expected;
+
   Path RunFolder() const { return Path(base_output_directory) / run_name; }
   int64_t TotalSteps() const { return steps == -1 ? learning_rate_schedule_steps : steps; }
   int64_t ScheduleSteps() const { return learning_rate_schedule_steps == -1 ? steps : learning_rate_schedule_steps; }

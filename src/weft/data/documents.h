@@ -26,6 +26,8 @@ struct TokenizeOptions {
   // For a corpus of whole records. The recipe spells out all that their ids follow from.
   EncodeRecord encode_record;
   std::string record_recipe;
+
+  int threads = AvailableCores();
 };
 
 struct DocumentNotes {

@@ -18,6 +18,7 @@ struct RowOptions {
   bool shuffle = true;
   uint64_t seed = 0;
   int64_t epochs = 1;  // 0 is for ever.
+  int threads = 0;     // That read a batch; 0 is as suits the sources.
 };
 
 struct RowSource {

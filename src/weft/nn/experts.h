@@ -16,6 +16,10 @@ struct ExpertsOptions {
 
   // If set, it makes the hidden value from the two branches, in place of the activations.
   std::function<Tensor(const Tensor& gate, const Tensor& up)> hidden;
+
+  bool fused = false;       // The two input projections are one weight.
+  bool float32 = false;     // As in an MLP.
+  bool float32_sum = true;  // Of a token's experts.
 };
 
 // The weighted sum of each token's experts.

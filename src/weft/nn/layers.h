@@ -63,6 +63,9 @@ struct MlpOptions {
 
   // If set, it makes the hidden value from the two branches, in place of the activations.
   std::function<Tensor(const Tensor& gate, const Tensor& up)> hidden;
+
+  bool float32 = false;     // All between the projections, whatever x is.
+  double initial_gain = 1;  // On the first values of the kernels.
 };
 
 Tensor Mlp(const Scope& scope, const Pass& pass, const Tensor& x, const MlpOptions& options);

@@ -66,6 +66,7 @@ struct Pass {
   Tensor tokens;           // The same. The model sets them for its layers.
   Tensor targets, scored;  // The same, in training and evaluation: the next tokens, and whether they carry loss.
   Tensor real;             // The same: 0 for padding. Empty with paging.
+  bool evaluates = false;  // It has targets and no gradient.
   KeyRange keys;
   bool causal = false;  // With `window`, what AttentionOptions may promise about the keys.
   int64_t window = 0;

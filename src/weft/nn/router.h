@@ -32,6 +32,9 @@ struct RouterOptions {
   double capacity_factor = 0;  // Above 0, an expert takes at most this times its even share of a row.
   double balance_weight = 0;   // On the balance loss.
   bool megatron_loss = false;  // That loss as DeepSeek V3 has it: on normalized scores, without bias or groups.
+
+  bool random = false;      // The logits only weigh experts that are drawn by lot.
+  double initial_gain = 1;  // On the first values of its kernel, and of the experts'.
 };
 
 // Each is [batch, length, active].

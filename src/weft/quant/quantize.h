@@ -13,6 +13,9 @@ struct QuantizedStep {
 
   // Parameters that Quantize declares, by name. Differentiate by each `scale` to get the magnitude for its history.
   std::map<std::string, DelayedScale> scales;
+
+  // The masks of sparsity that outlast a step, which Quantize declares too.
+  std::map<std::string, State> masks;
 };
 
 // A traced model with the config's quantization and sparsity in every projection, those behind the variables' states
