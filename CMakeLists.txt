@@ -11,7 +11,8 @@ include(cmake/embed.cmake)
 include(cmake/pjrt.cmake)
 
 # One library a folder. Each depends only on those above it.
-weft_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE ${iconv} ${CMAKE_DL_LIBS})
+weft_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE ${iconv} ${CMAKE_DL_LIBS} PkgConfig::zlib
+             PkgConfig::zstd)
 target_compile_definitions(weft_base PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 weft_module(arrow PkgConfig::arrow fmt::fmt)
 weft_library(cluster PUBLIC weft_base PRIVATE ${CMAKE_DL_LIBS})
@@ -44,10 +45,9 @@ weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgC
 weft_library(jinja PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json PkgConfig::utf8proc)
 weft_library(chat PUBLIC weft_jinja weft_tokenizer weft_config)
 weft_library(data PUBLIC weft_tokenizer PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson PkgConfig::xxhash
-             PkgConfig::zlib PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c weft_cluster)
+             PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c weft_cluster)
 weft_test_libraries(data PkgConfig::zlib PkgConfig::zstd Crc32c::crc32c)
-weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c
-             PkgConfig::zstd)
+weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c)
 weft_library(report PUBLIC weft_base PRIVATE httplib::httplib Crc32c::crc32c nlohmann_json::nlohmann_json)
 weft_library(pretrained PUBLIC weft_lora weft_chat weft_checkpoint PRIVATE weft_runtime
              nlohmann_json::nlohmann_json)

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -15,6 +17,11 @@ void LogLine(std::string_view line);
 template <class... Args>
 void Log(fmt::format_string<Args...> message, Args&&... args) {
   LogLine(fmt::format(message, std::forward<Args>(args)...));
+}
+
+// "1 thread", or "2 threads".
+inline std::string Counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 // Appends the lines logged so far to the file, and all later ones.

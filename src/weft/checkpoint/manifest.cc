@@ -14,7 +14,6 @@ using Json = nlohmann::json;
 
 constexpr int64_t kFormatVersion = 3;
 constexpr int64_t kMostBytes = 256 << 20;  // The checksums of 32 TiB.
-constexpr int kMostManifestNesting = 16;
 
 // The first line holds the checksum of the rest.
 std::string FirstLine(std::string_view rest) {
@@ -28,7 +27,7 @@ int64_t WholeNumber(const Json& json, const char* key) {
 
 // Nothing if it is of a later version.
 std::optional<Manifest> Parse(std::string_view text) {
-  RequireShallow(text, kMostManifestNesting);
+  RequireShallow(text);
   const Json json = Json::parse(text);
   const std::string_view rest = text.substr(std::min(text.find('\n'), text.size()));
   const int64_t version = WholeNumber(json, "format_version");

@@ -17,7 +17,6 @@ constexpr const char* kSingleFile = "model.safetensors";
 constexpr const char* kIndexFile = "model.safetensors.index.json";
 constexpr const char* kDraftSuffix = ".draft";
 constexpr int64_t kMostIndexBytes = 64 << 20;
-constexpr int kMostIndexNesting = 16;
 
 // As in transformers, the single file wins. Offline, the cache may know only of the index.
 bool IsSharded(const Source& source) {
@@ -113,7 +112,7 @@ const SafetensorsReader& WeightFiles::ShardOf(const std::string& name) const {
 }
 
 std::map<std::string, std::string> ParseShardIndex(std::string_view json) {
-  RequireShallow(json, kMostIndexNesting);
+  RequireShallow(json);
   Json index = Json::parse(json, nullptr, /*allow_exceptions=*/false);
   Require(index.is_object() && index["weight_map"].is_object(), "it is not a JSON object with a weight_map");
   std::map<std::string, std::string> files;

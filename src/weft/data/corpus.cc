@@ -153,7 +153,7 @@ void Corpus::Read(std::string_view activity, const Visit& visit) const {
   Require(shown >= 0, "the corpus is empty: there is no text in {}. Name data that has some",
           Summarize(options_.patterns));
   for (const auto& [count, kind] : {std::pair(left_out.blank, "blank document"), {left_out.bad, "bad record"}}) {
-    if (count > 0) Log("{}: left out {} {}{}", activity, count, kind, count == 1 ? "" : "s");
+    if (count > 0) Log("{}: left out {}", activity, Counted(count, kind));
   }
 }
 

@@ -170,11 +170,11 @@ std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const Tokeni
   }
   const int64_t blank = notes.left_out.blank, bad = notes.left_out.bad + notes.malformed;
   if (notes.unscored > 0) {
-    Log("warning: left out {} record{} of {} in which no token carries loss: {}", notes.unscored,
-        notes.unscored == 1 ? "" : "s", name, kNoLoss);
+    Log("warning: left out {} of {} in which no token carries loss: {}", Counted(notes.unscored, "record"), name,
+        kNoLoss);
   }
-  if (blank > 0) Log("Tokenizing: left out {} blank document{}", blank, blank == 1 ? "" : "s");
-  if (bad > 0) Log("warning: left out {} bad record{} of {}", bad, bad == 1 ? "" : "s", name);
+  if (blank > 0) Log("Tokenizing: left out {}", Counted(blank, "blank document"));
+  if (bad > 0) Log("warning: left out {} of {}", Counted(bad, "bad record"), name);
   return documents;
 }
 

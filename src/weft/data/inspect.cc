@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "weft/base/log.h"
+
 namespace weft {
 namespace {
 
@@ -12,10 +14,6 @@ using Object = nlohmann::ordered_json;
 using Lengths = std::map<int64_t, int64_t>;
 
 double Ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
-
-std::string Counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::vector<double> Shares(const RowBatches& data) {
   double sum = 0;

@@ -47,9 +47,7 @@ bool Any(const Tensors& tensors) {
 }
 
 Tensors OrZeros(Tensors gradients, const Tensors& values) {
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i]) gradients[i] = Full(values[i].type(), 0);
-  }
+  for (size_t i = 0; i < gradients.size(); ++i) gradients[i] = OrZero(gradients[i], values[i].type());
   return gradients;
 }
 
@@ -104,6 +102,8 @@ Tensors DefinitionVjp(const Op& op, const Tensors& inputs, const Tensor& cotange
   gradients.resize(count);
   return OrZeros(std::move(gradients), inputs);
 }
+
+Tensor OrZero(const Tensor& cotangent, const Type& type) { return cotangent ? cotangent : Full(type, 0); }
 
 const Tensor& OnlyCotangent(const Op& op, const Tensors& cotangents) {
   Require(!Any({cotangents.begin() + 1, cotangents.end()}), "only the first output of {} has a gradient", op.Name());

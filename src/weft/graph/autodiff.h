@@ -50,6 +50,9 @@ Tensors ApplyGradient(const Forward& forward, Tensors inputs, const Tensors& cot
   return Apply(std::make_shared<GradientOp<Forward>>(forward), std::move(inputs));
 }
 
+// An absent cotangent stands for zeros.
+Tensor OrZero(const Tensor& cotangent, const Type& type);
+
 // The cotangent of an op's first output, where the others are known to have none.
 const Tensor& OnlyCotangent(const Op& op, const Tensors& cotangents);
 

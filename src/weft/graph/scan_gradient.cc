@@ -71,8 +71,6 @@ Tensors Offload(const Node& scan, const Tensors& residuals, int first) {
   return Apply(op, scan.inputs);
 }
 
-Tensor OrZero(const Tensor& cotangent, const Type& type) { return cotangent ? cotangent : Full(type, 0); }
-
 // `saved` maps each residual to its stack.
 Tensors ScanBackward(const ScanOp& op, const Step& step, const Tensors& inputs, const TensorMap& saved,
                      const Tensors& cotangents) {

@@ -11,13 +11,12 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostNesting = 64;
 constexpr int64_t kLargestFile = int64_t{1} << 42;  // So that no sum of sizes overflows.
 
 // The library's messages are left out, since they quote the text, and a server's may quote the token.
 template <class Read>
 auto ReadAnswer(std::string_view text, const Read& read) {
-  RequireShallow(text, kMostNesting, "answer");
+  RequireShallow(text, kMostJsonNesting, "answer");
   try {
     return read(Json::parse(text));
   } catch (const Json::exception&) {

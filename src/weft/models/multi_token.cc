@@ -32,7 +32,7 @@ void PredictFurther(const Scope& root, const Config& c, const Parts& p, const Pa
                                 Norm(at("hidden_state_norm"), hidden, p.norm)},
                                2);
     hidden = Dense(at("projection"), both, {{axes::kEmbed, both.size(2)}}, {{"", c.emb_dim}},
-                   Initializer::Truncated(1 / std::sqrt(both.size(2))), false, axes::Residual());
+                   Initializer::Truncated(InverseRoot(both.size(2))), false, axes::Residual());
     hidden = FamilyOf(c).further_layer(at("transformer_layer"), c, p, pass, hidden);
     head.hidden = Cast(Norm(at("final_norm"), hidden, p.norm), head_dtype);
     if (!pass.targets) continue;

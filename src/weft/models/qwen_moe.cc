@@ -32,7 +32,7 @@ Tensor NarrowLayers(const Scope& decoder, const Config& c, const Parts& p, const
     Norm(layer / "post_self_attention_layer_norm", x, p.norm);  // MaxText has this weight, and never uses it.
     if (narrow == c.emb_dim) return x + h;
     return x + Dense(layer / "layer_up_projection", h, {{axes::kMlp, narrow}}, {{axes::kEmbed, c.emb_dim}},
-                     Initializer::Truncated(1 / std::sqrt(static_cast<double>(narrow))), false, axes::Residual());
+                     Initializer::Truncated(InverseRoot(narrow)), false, axes::Residual());
   });
 }
 

@@ -164,7 +164,7 @@ Tensor CompressedAttention(const Scope& scope, const Pass& pass, const Tensor& x
   const Tensor kv =
       Turned(ExpandDims(Norm(scope / "kv_norm", Narrow(scope / "wkv", x, o.head_size), o.norm), 2), rotation);
   const Tensor sinks = scope.Weight("sinks", {{"", o.heads}}, Initializer::Constant(0));
-  const AttentionOptions options{static_cast<float>(1 / std::sqrt(o.head_size))};
+  const AttentionOptions options{static_cast<float>(InverseRoot(o.head_size))};
   const Pass near = pass.Sliding(o.window);
 
   Tensor context;

@@ -40,8 +40,7 @@ Tensor Engram(const Scope& scope, const Pass& pass, const Tensor& x, int64_t lay
   const Dim width{axes::kEmbed, x.size(-1)};
   const Tensor memory = Cast(LookUp(scope, pass, layer, o), x.dtype()).WithAxes(axes::Hidden());
   const auto project = [&](std::string_view name, const std::vector<Dim>& outputs, Axes axes) {
-    return Dense(scope / name, memory, {{axes::kMlp, memory.size(2)}}, outputs,
-                 Initializer::Normal(1 / std::sqrt(static_cast<double>(memory.size(2)))), /*bias=*/true,
+    return Dense(scope / name, memory, {{axes::kMlp, memory.size(2)}}, outputs, ByInputs(memory.size(2)), /*bias=*/true,
                  std::move(axes));
   };
 

@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-Initializer ByFanIn(int64_t inputs) { return Initializer::Truncated(1 / std::sqrt(static_cast<double>(inputs))); }
+Initializer ByFanIn(int64_t inputs) { return Initializer::Truncated(InverseRoot(inputs)); }
 
 }  // namespace
 

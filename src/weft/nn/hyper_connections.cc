@@ -32,8 +32,7 @@ Tensor Coefficients(const Scope& scope, const Names& names, const Tensor& joined
     return Cast(scope.Weight(name, dims, initializer), kF32);
   };
   const int64_t width = joined.size(2);
-  const Tensor matrix = weight(names.matrix, {{axes::kEmbed, width}, {"", Count(shape)}},
-                               Initializer::Normal(1 / std::sqrt(static_cast<double>(width))));
+  const Tensor matrix = weight(names.matrix, {{axes::kEmbed, width}, {"", Count(shape)}}, ByInputs(width));
   const Tensor scale = weight(names.scale, {{"", 1}}, Initializer::Constant(0.01));
   Axes axes = axes::Residual();
   axes.back() = "";

@@ -41,10 +41,9 @@ Tensor LogSoftmax(const Tensor& scores, const Tensor& seen) {
 
 Tensor RateKeys(const Scope& scope, const Tensor& x, const Tensor& q,
                 const std::function<Tensor(const Tensor&)>& score) {
-  const Tensor weights =
-      Dense(scope / "weights_proj", Cast(x, kF32), {{axes::kEmbedAttention, x.size(-1)}}, {{"", q.size(2)}},
-            Initializer::Normal(1 / std::sqrt(x.size(-1))), false, axes::Latent());
-  const double gain = 1 / std::sqrt(q.size(2) * q.size(3));
+  const Tensor weights = Dense(scope / "weights_proj", Cast(x, kF32), {{axes::kEmbedAttention, x.size(-1)}},
+                               {{"", q.size(2)}}, ByInputs(x.size(-1)), false, axes::Latent());
+  const double gain = InverseRoot(q.size(2) * q.size(3));
   return SumOverHeads({q, ExpandDims(weights * gain, 3)},
                       [&](const Tensors& some) { return Max(score(some[0]), 0) * some[1]; });
 }

@@ -90,7 +90,7 @@ Routing Route(const Scope& scope, const Pass& pass, const Tensor& x, const Route
   const Scope gate = scope / "gate";
   const Dim outputs{"", o.experts};
   const Tensor logits = Cast(Dense(gate, o.float32 ? Cast(x, kF32) : x, {{axes::kEmbedRouter, x.size(-1)}}, {outputs},
-                                   Initializer::Truncated(1 / std::sqrt(Real(x.size(-1)))), o.bias == Bias::kOfLogits,
+                                   Initializer::Truncated(InverseRoot(x.size(-1))), o.bias == Bias::kOfLogits,
                                    {axes::Tokens()[0], axes::Tokens()[1], ""}),
                              kF32);
   const Tensor scores = Scores(logits, o.score);

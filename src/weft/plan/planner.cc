@@ -1,5 +1,6 @@
 #include "weft/plan/planner.h"
 
+#include "weft/base/log.h"
 #include "weft/hardware/estimate.h"
 #include "weft/hardware/open.h"
 #include "weft/models/family.h"
@@ -44,7 +45,7 @@ Planner::Planner(Config& config) {
   if (config.dtype == "float32") chip_.flops /= kPassesForFloat32;
   room_ = chip_.memory_bytes;
   backend_ = MakePlanningBackend(config.device_count, config.slice_count, room_);
-  hardware_ = fmt::format("{} ({} device{}{})", topology.name, config.device_count, config.device_count == 1 ? "" : "s",
+  hardware_ = fmt::format("{} ({}{})", topology.name, Counted(config.device_count, "device"),
                           config.slice_count == 1 ? "" : fmt::format(" in {} slices", config.slice_count));
 }
 

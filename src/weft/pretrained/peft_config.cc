@@ -14,7 +14,6 @@ namespace {
 using OrderedJson = nlohmann::ordered_json;
 using Patterns = std::vector<std::pair<std::string, double>>;
 
-constexpr int kMostAdapterNesting = 16;
 constexpr int kMostKeys = 2048;
 constexpr double kMostRank = 4096;
 
@@ -88,7 +87,7 @@ double PeftConfig::Scale(const std::string& module) const {
 }
 
 PeftConfig ReadPeftConfig(std::string_view text) {
-  RequireShallow(text, kMostAdapterNesting, "it", kMostKeys);
+  RequireShallow(text, kMostJsonNesting, "it", kMostKeys);
   const OrderedJson json = OrderedJson::parse(text, nullptr, /*allow_exceptions=*/false);
   Require(json.is_object(), "it is not a JSON object");
   Require(json.contains("peft_type") && json["peft_type"] == "LORA", "its peft_type must be LORA");

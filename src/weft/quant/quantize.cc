@@ -11,11 +11,6 @@
 namespace weft {
 namespace {
 
-Tensor Uncast(const Tensor& x) {
-  const auto* op = x.node().As<ElementwiseOp>();
-  return op != nullptr && op->math == Math::kCast ? x.node().inputs[0] : x;
-}
-
 class Quantizer {
  public:
   Quantizer(const Config& config, const Weights& weights, QuantizedStep* step) : config_(config), step_(step) {

@@ -15,7 +15,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kVersion = 1;
-constexpr int kMostPositionNesting = 8;
 
 }  // namespace
 
@@ -24,7 +23,7 @@ std::string RolloutPosition::ToText() const {
 }
 
 RolloutPosition RolloutPosition::FromText(std::string_view text) try {
-  RequireShallow(text, kMostPositionNesting);
+  RequireShallow(text);
   const Json json = Json::parse(text);
   Require(json.at("format_version") == kVersion, "the checkpoint's rollouts are not of version {}. Use a newer Weft",
           kVersion);

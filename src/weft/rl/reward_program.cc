@@ -22,7 +22,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int64_t kSpareBytes = 16 << 20;
-constexpr int kMostNesting = 64;
 constexpr double kLargestReward = 1e30;
 
 // A file with no name. Unlike a pipe, it holds neither side up, however the program reads and writes.
@@ -85,7 +84,7 @@ std::optional<std::string> Run(const Config& c, std::string_view input, int64_t 
 
 // Nothing unless it has a reward.
 std::optional<Verdict> ParseLine(std::string_view line) {
-  RequireShallow(line, kMostNesting, "output");
+  RequireShallow(line, kMostJsonNesting, "output");
   Json value = Json::parse(line, nullptr, false);
   if (value.is_boolean()) return Verdict{.reward = value == true ? 1.0 : 0.0, .correct = value == true};
   if (!value.is_object()) value = Json{{"reward", value.is_number() ? value : Json()}};

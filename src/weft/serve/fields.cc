@@ -10,14 +10,13 @@
 namespace weft {
 namespace {
 
-constexpr int kMostLevels = 64;
 constexpr int kMostKeys = 1024;
 constexpr size_t kMostQuotedBytes = 200;  // Of a client's own text, in a message.
 
 }  // namespace
 
 Json ParseJson(std::string_view text) {
-  RequireShallow(text, kMostLevels, "JSON", kMostKeys);
+  RequireShallow(text, kMostJsonNesting, "JSON", kMostKeys);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

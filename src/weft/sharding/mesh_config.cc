@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/base/log.h"
 #include "weft/config/axis_rules.h"
 
 namespace weft {
@@ -84,8 +85,8 @@ void CheckAxesAreUsed(const Config& config, const Mesh& mesh) {
 void CheckRows(std::string_view key, double each, int64_t devices) {
   const double rows = each * static_cast<double>(devices);
   if (each == 0 || (rows > 0.5 && std::abs(rows - std::round(rows)) < 1e-6)) return;
-  Fail<UsageError>("{0}={1} on {2} device{3} is {4:g} rows, and must give a whole number. Set {0}={5}", key, each,
-                   devices, devices == 1 ? "" : "s", rows, std::ceil(rows) / static_cast<double>(devices));
+  Fail<UsageError>("{0}={1} on {2} is {3:g} rows, and must give a whole number. Set {0}={4}", key, each,
+                   Counted(devices, "device"), rows, std::ceil(rows) / static_cast<double>(devices));
 }
 
 }  // namespace

@@ -12,10 +12,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostConfigDepth = 64;  // Copying and printing recurse.
-
 Json ParseObject(std::string_view text, std::string_view file = "tokenizer_config.json") {
-  RequireShallow(text, kMostConfigDepth, file);
+  RequireShallow(text, kMostJsonNesting, file);
   Json object = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   Require(object.is_object(), "its {} is damaged: it is not a JSON object", file);
   return object;

@@ -16,7 +16,6 @@ using Json = nlohmann::json;
 using Vocabulary = FlatMap<std::string_view, int32_t>;  // By spelling, which points into the JSON.
 
 constexpr int64_t kMostTokens = 1 << 22;
-constexpr int kMostDepth = 64;
 
 template <class... Args>
 [[noreturn]] void Refuse(fmt::format_string<Args...> what, Args&&... args) {
@@ -303,7 +302,7 @@ void ParsePostProcessors(const Json& root, TokenizerJson& parsed) {
 
 // Padding and truncation are ignored, as transformers ignores them unless a caller asks.
 TokenizerJson ParseTokenizerJson(std::string_view text, const TokenizerConfig& config) try {
-  RequireShallow(text, kMostDepth);
+  RequireShallow(text);
   const Json root = Json::parse(text);
   const Json& model = root.at("model");
   if (!model.contains("merges") || model.value("type", "BPE") != "BPE") {

@@ -131,8 +131,8 @@ void RunFolder::ContinueBatch(Config& config) {
                                describe(config)));
   }
   KeepGlobalBatch(config, rows);
-  Log("note: to keep the run's {} rows a step on {} device{}, it goes on with {}{}", rows, config.device_count,
-      config.device_count == 1 ? "" : "s", describe(config),
+  Log("note: to keep the run's {} rows a step on {}, it goes on with {}{}", rows,
+      Counted(config.device_count, "device"), describe(config),
       config.StepRows() > rows ? fmt::format(", and {} rows of padding", config.StepRows() - rows) : "");
 }
 

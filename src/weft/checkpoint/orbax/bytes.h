@@ -4,22 +4,11 @@
 #include <string>
 #include <string_view>
 
+#include "weft/base/wire.h"
+
 namespace weft::orbax {
 
-// Reads fields from the front of some bytes, and throws if they run out.
-class Cursor {
- public:
-  explicit Cursor(std::string_view bytes) : rest_(bytes) {}
-
-  std::string_view Take(uint64_t count);
-  uint64_t LittleEndian(int bytes);
-  uint64_t Varint();
-
-  std::string_view rest() const { return rest_; }
-
- private:
-  std::string_view rest_;
-};
+inline Wire WireOver(std::string_view bytes) { return {bytes, "it ends too early, or a number in it is too long"}; }
 
 // The bytes before the CRC-32C that ends them. Throws unless it is theirs.
 std::string_view WithoutChecksum(std::string_view bytes);

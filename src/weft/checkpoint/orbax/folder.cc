@@ -16,7 +16,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int64_t kMostMetadataBytes = 16 << 20;
-constexpr int kMostNesting = 64;
 
 // TensorFlow too leaves a file named as the aggregate is, in text. Flax's starts with a map.
 bool IsTree(const Path& folder) {
@@ -43,7 +42,7 @@ bool IsFinished(const Path& tree) {
     if (!Inspect(folder / kStepMetadata).is_file()) continue;
     if (Inspect(folder / kCommitMark).exists()) return true;
     const std::string text = ReadFile(folder / kStepMetadata, kMostMetadataBytes);
-    RequireShallow(text, kMostNesting, kStepMetadata);
+    RequireShallow(text, kMostJsonNesting, kStepMetadata);
     const Json about = Json::parse(text, nullptr, /*allow_exceptions=*/false);
     Require(about.is_object(), "{} is damaged: it is not a JSON object", (folder / kStepMetadata).string());
     return about.value("commit_timestamp_nsecs", Json()).is_number();

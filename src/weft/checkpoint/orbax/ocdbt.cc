@@ -35,22 +35,22 @@ struct Node {
 
 // A manifest and a node have the same frame.
 std::string BodyOf(std::string_view bytes, std::string_view magic) {
-  Cursor header(bytes);
+  Wire header = WireOver(bytes);
   Require(header.Take(magic.size()) == magic, "it does not start as OCDBT does");
-  const uint64_t length = header.LittleEndian(8);
+  const uint64_t length = LittleEndian(header.Take(8));
   Require(length == bytes.size(), "it has {} bytes, and should have {}", bytes.size(), length);
-  Cursor rest(WithoutChecksum(bytes));
+  Wire rest = WireOver(WithoutChecksum(bytes));
   rest.Take(bytes.size() - header.rest().size());
-  const uint64_t version = rest.Varint();
-  const uint64_t compression = rest.Varint();
+  const uint64_t version = rest.TakeVarint();
+  const uint64_t compression = rest.TakeVarint();
   Require(version == 0 && compression <= 1, "it has format {} and compression {}, which are newer than Weft", version,
           compression);
   return compression == 0 ? std::string(rest.rest()) : Unzstd(rest.rest(), kMostNodeBytes);
 }
 
-Numbers Column(Cursor& cursor, uint64_t count) {
+Numbers Column(Wire& cursor, uint64_t count) {
   Numbers column(count);
-  for (uint64_t& number : column) number = cursor.Varint();
+  for (uint64_t& number : column) number = cursor.TakeVarint();
   return column;
 }
 
@@ -86,8 +86,8 @@ class Reader {
     Require(spent_ <= kMostIndexBytes, "it takes more than the {} bytes that an index may", kMostIndexBytes);
   }
 
-  uint64_t Count(Cursor& cursor) {
-    const uint64_t count = cursor.Varint();
+  uint64_t Count(Wire& cursor) {
+    const uint64_t count = cursor.TakeVarint();
     Require(count <= cursor.rest().size(), "it ends too early");
     Spend(count * kEntryBytes);
     return count;
@@ -99,7 +99,7 @@ class Reader {
   };
 
   // Each name is stored as what it adds to the start of the one before.
-  Names ReadNames(Cursor& cursor, std::string_view prefix, bool with_heads) {
+  Names ReadNames(Wire& cursor, std::string_view prefix, bool with_heads) {
     const uint64_t count = Count(cursor);
     if (count == 0) return {};
     const Numbers shared = Column(cursor, count - 1);
@@ -120,7 +120,7 @@ class Reader {
     return result;
   }
 
-  std::vector<DataFile> ReadFiles(Cursor& cursor, std::string_view base) {
+  std::vector<DataFile> ReadFiles(Wire& cursor, std::string_view base) {
     const auto [names, heads] = ReadNames(cursor, base, /*with_heads=*/true);
     std::vector<DataFile> files;
     for (size_t i = 0; i < names.size(); ++i) {
@@ -132,12 +132,12 @@ class Reader {
 
   // The manifest ends its list of recent versions with the newest.
   std::vector<Node> Root(std::string_view manifest) {
-    Cursor cursor(manifest);
+    Wire cursor = WireOver(manifest);
     cursor.Take(16);  // The database's id.
-    Require(cursor.Varint() == 0, "its manifests are numbered, which Orbax's are not");
+    Require(cursor.TakeVarint() == 0, "its manifests are numbered, which Orbax's are not");
     Column(cursor, 2);  // From here on, settings for writers.
     cursor.Take(1);
-    if (cursor.Varint() != 0) cursor.Take(4);
+    if (cursor.TakeVarint() != 0) cursor.Take(4);
     const std::vector<DataFile> files = ReadFiles(cursor, "");
     const uint64_t count = Count(cursor);
     Require(count > 0, "it has no version");
@@ -155,8 +155,8 @@ class Reader {
   void Visit(const Node& node, std::vector<Node>& pending) {
     const std::string body = BodyOf(node.place.Read(kMostNodeBytes), kNodeMagic);
     Spend(node.place.size + body.size());
-    Cursor cursor(body);
-    Require(cursor.LittleEndian(1) == node.height, "a node is at the wrong level of the tree");
+    Wire cursor = WireOver(body);
+    Require(LittleEndian(cursor.Take(1)) == node.height, "a node is at the wrong level of the tree");
     const std::vector<DataFile> files = ReadFiles(cursor, node.base);
     const auto [keys, heads] = ReadNames(cursor, node.prefix, /*with_heads=*/node.height > 0);
     Require(!keys.empty(), "a node is empty");
@@ -171,7 +171,7 @@ class Reader {
     }
   }
 
-  void ReadLeaf(Cursor& cursor, const std::vector<DataFile>& files, const std::vector<std::string>& keys) {
+  void ReadLeaf(Wire& cursor, const std::vector<DataFile>& files, const std::vector<std::string>& keys) {
     const Numbers sizes = Column(cursor, keys.size());
     const Numbers kinds = Column(cursor, keys.size());  // 1 for a value in a data file, 0 for one in the node.
     const Numbers ids = Column(cursor, std::ranges::count(kinds, 1));

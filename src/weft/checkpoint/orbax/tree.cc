@@ -20,7 +20,6 @@ using Json = nlohmann::json;
 
 constexpr int64_t kMostTreeBytes = 256 << 20;
 constexpr int64_t kMostAggregateBytes = 1 << 30;
-constexpr int kMostTreeNesting = 32;
 constexpr int kDictionaryKey = 2;
 
 struct Metadata {
@@ -30,7 +29,7 @@ struct Metadata {
 };
 
 Metadata ParseMetadata(std::string_view text) {
-  RequireShallow(text, kMostTreeNesting);
+  RequireShallow(text);
   try {
     const Json json = Json::parse(text);
     Metadata metadata{.whole = json.value("store_array_data_equal_to_fill_value", Json()) == true,

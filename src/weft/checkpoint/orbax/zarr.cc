@@ -109,9 +109,9 @@ void ZarrArray::ReadStored(const Shape& place, const std::vector<Shape>& chunks,
       const int64_t across = layout_.stored[axis] / layout_.chunk[axis];
       number = number * across + chunk[axis] % across;
     }
-    Cursor entry(std::string_view(index).substr(number * kIndexEntryBytes));
-    const uint64_t start = entry.LittleEndian(8);
-    const uint64_t count = entry.LittleEndian(8);
+    Wire entry = WireOver(std::string_view(index).substr(number * kIndexEntryBytes));
+    const uint64_t start = LittleEndian(entry.Take(8));
+    const uint64_t count = LittleEndian(entry.Take(8));
     const bool absent = start == kAbsent && count == kAbsent;
     take({Decode(absent ? std::nullopt : std::optional(stored->Part(start, count))), CornerOf(chunk, layout_.chunk)});
   }

@@ -16,7 +16,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostLayoutNesting = 16;
 constexpr size_t kMostAxes = 32;
 constexpr int64_t kMostElements = int64_t{1} << 44;
 constexpr int64_t kMostChunksInShard = 1 << 22;
@@ -140,7 +139,7 @@ std::string ZarrLayout::KeyOf(const Shape& place) const {
 }
 
 ZarrLayout ParseZarrLayout(std::string_view json) {
-  RequireShallow(json, kMostLayoutNesting, "metadata");
+  RequireShallow(json, kMostJsonNesting, "metadata");
   try {
     const Json metadata = Json::parse(json);
     const Json& version = metadata.at("zarr_format");

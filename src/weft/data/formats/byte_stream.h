@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "weft/base/decompressor.h"
 #include "weft/base/files.h"
-#include "weft/data/formats/decompressor.h"
 
 namespace weft {
 

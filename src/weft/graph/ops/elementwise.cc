@@ -121,6 +121,11 @@ Tensors ElementwiseOp::Vjp(const Backward& b) const {
   return {};
 }
 
+Tensor Uncast(const Tensor& x) {
+  const auto* op = x.node().As<ElementwiseOp>();
+  return op != nullptr && op->math == kCast && IsFloat(x.node().inputs[0].dtype()) ? x.node().inputs[0] : x;
+}
+
 Tensor Cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : Emit<ElementwiseOp>({x}, kCast, dtype); }
 Tensor Exp(const Tensor& x) { return Compute(kExp, {x}); }
 Tensor Ln(const Tensor& x) { return Compute(kLog, {x}); }

@@ -32,6 +32,7 @@ struct Operand {
 };
 
 Tensor Cast(const Tensor& x, DType dtype);
+Tensor Uncast(const Tensor& x);  // The floating-point tensor that x is a cast of, or else x.
 Tensor Exp(const Tensor& x);
 Tensor Ln(const Tensor& x);
 Tensor Sqrt(const Tensor& x);

@@ -4,6 +4,7 @@
 #include <deque>
 #include <numeric>
 
+#include "weft/base/log.h"
 #include "weft/base/memory.h"
 #include "weft/cluster/cluster.h"
 #include "weft/runtime/cpu/lower.h"
@@ -152,9 +153,9 @@ class CpuBackend final : public Backend {
   }
 
   std::string Describe() const override {
-    const int threads = machine_->threads_each;
-    if (devices_.count == 1) return fmt::format("CPU, {} threads, {}", threads, cpu::InstructionSet());
-    return fmt::format("CPU, {} devices of {} thread{}{}, {}", devices_.count, threads, threads == 1 ? "" : "s",
+    const std::string threads = Counted(machine_->threads_each, "thread");
+    if (devices_.count == 1) return fmt::format("CPU, {}, {}", threads, cpu::InstructionSet());
+    return fmt::format("CPU, {} devices of {}{}, {}", devices_.count, threads,
                        cluster::Size() == 1 ? "" : fmt::format(" in {} processes", cluster::Size()),
                        cpu::InstructionSet());
   }

@@ -40,11 +40,6 @@ bool Is(const Node& node, Math math) {
   return op != nullptr && op->math == math;
 }
 
-// A product casts its operands as it packs them, so it can read weights in the dtype that they are kept in.
-Tensor Uncast(const Tensor& x) {
-  return Is(x.node(), Math::kCast) && IsFloat(x.node().inputs[0].dtype()) ? x.node().inputs[0] : x;
-}
-
 Tensor MakeMatmuls(const Node& node, const Tensors& inputs, const std::vector<bool>& /*sole_use*/) {
   if (IsRouted(node)) return LowerRouted(node, inputs);
   return EinsumOf(node) != nullptr ? LowerEinsum(node, inputs[0], inputs[1]) : Tensor();
@@ -60,6 +55,7 @@ Tensor Absorb(const Node& node, const Tensors& inputs, const std::vector<bool>& 
   if (const auto* matmul = node.As<MatmulOp>()) {
     const bool narrow = matmul->operands != matmul->dtype;  // Its operands are made for it, and best kept small.
     if (narrow) return {};
+    // A product casts its operands as it packs them, so it can read weights in the dtype that they are kept in.
     Tensors uncast = inputs;
     for (const int operand : {0, 1}) uncast[operand] = Uncast(inputs[operand]);
     return Rebuild(node, uncast)[0];

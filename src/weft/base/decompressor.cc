@@ -1,4 +1,4 @@
-#include "weft/data/formats/decompressor.h"
+#include "weft/base/decompressor.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -59,11 +59,13 @@ class Zstd final : public Decompressor {
 
 }  // namespace
 
+std::unique_ptr<Decompressor> Decompressor::ForZstd() { return std::make_unique<Zstd>(); }
+
 std::unique_ptr<Decompressor> Decompressor::For(std::string_view head) {
   if (head.starts_with("\x1f\x8b\x08")) return std::make_unique<Gzip>();
   const uint64_t magic = LittleEndian(head.substr(0, 4));
   if (magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START) {
-    return std::make_unique<Zstd>();
+    return ForZstd();
   }
   return nullptr;
 }

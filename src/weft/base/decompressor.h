@@ -11,6 +11,7 @@ class Decompressor {
  public:
   // Null if a file that starts with `head` is neither.
   static std::unique_ptr<Decompressor> For(std::string_view head);
+  static std::unique_ptr<Decompressor> ForZstd();
   virtual ~Decompressor() = default;
 
   // Takes what it can from the front of `in`, and returns how many bytes it put in `out`. Throws if they are damaged.
