@@ -1,4 +1,4 @@
-# The CPU speedrun: the loss of 1,000 AdamW steps of the small Llama, as early as can be. See docs/speedrun-cpu.md.
+# The CPU speedrun: the loss of 1,000 AdamW steps of the small Llama, as early as can be. See docs/speedrun.md.
 # Give it train_files.
 decoder_block: speedrun
 base_emb_dim: 128

@@ -1,0 +1,40 @@
+"""Checks that folders include only from those above them in docs/architecture.md, and that the docs' links work."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+SOURCE = Path("src/weft")
+ARCHITECTURE = Path("docs/architecture.md")
+
+
+def folder_faults() -> Iterator[str]:
+    table = ARCHITECTURE.read_text().split("| Folder | Job |")[1].split("\n\n")[0]
+    order = [name for cell in re.findall(r"(?m)^\| (.*?) \|", table) for name in re.findall(r"`(\w+)`", cell)]
+    folders = {path.name for path in SOURCE.iterdir() if path.is_dir()}
+    for name in sorted(folders ^ set(order)):
+        yield f"{ARCHITECTURE}: its table and {SOURCE} disagree about the folder {name}"
+    for place, folder in enumerate(order):
+        for path in sorted((SOURCE / folder).rglob("*.*")):
+            for used in re.findall(r'#include "weft/(\w+)/', path.read_text()):
+                if used not in order[: place + 1]:
+                    yield f"{path}: {folder} may not include from {used}, which is not above it in {ARCHITECTURE}"
+
+
+def anchors(page: Path) -> set[str]:
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def link_faults() -> Iterator[str]:
+    for page in [Path("README.md"), *sorted(Path("docs").glob("*.md"))]:
+        for link in re.findall(r"\]\(([^):\s]+)\)", page.read_text()):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                yield f"{page}: the link to {link} leads nowhere"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join([*folder_faults(), *link_faults()]) or 0)
