@@ -36,6 +36,7 @@ Paging::Place Paging::PlaceBefore(Reach reach, const Operand& distance) {
 
 Tensor Paging::Update(const Scope& scope, Reach reach, Type page, const std::function<Tensor(const Tensor&)>& update) {
   KindOf(reach).page_bytes += page.bytes();
+  pools_.push_back(reach);
   page.shape[0] *= layout_.pages.contains(reach) ? layout_.pages.at(reach) : 1;
   return scope.Update(page, update);
 }
