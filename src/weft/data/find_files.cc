@@ -7,9 +7,9 @@
 #include <set>
 
 #include "weft/base/error.h"
+#include "weft/base/glob.h"
 #include "weft/base/log.h"
 #include "weft/data/formats/identify.h"
-#include "weft/data/glob.h"
 
 namespace weft {
 namespace {

@@ -12,9 +12,9 @@
 #include <utility>
 
 #include "weft/base/error.h"
+#include "weft/base/glob.h"
 #include "weft/base/log.h"
 #include "weft/data/cache_entry.h"
-#include "weft/data/glob.h"
 
 namespace weft {
 namespace {

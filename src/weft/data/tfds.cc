@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "weft/base/error.h"
+#include "weft/base/glob.h"
 #include "weft/base/log.h"
-#include "weft/data/glob.h"
 
 namespace weft {
 namespace {

@@ -10,10 +10,10 @@ namespace weft {
 
 // What a model needs besides the ids of a text that has media.
 struct MarkedMedia {
-  const Pieces& of(Sense sense) const { return pieces[static_cast<size_t>(sense)]; }
+  const MediaPieces& of(Sense sense) const { return pieces[static_cast<size_t>(sense)]; }
 
   Array marks;                   // float32 [tokens, mark::kCount]. Slots count from 0, with those of audio's padding.
-  std::array<Pieces, 2> pieces;  // By Sense, joined in the order of the text.
+  std::array<MediaPieces, 2> pieces;  // By Sense, joined in the order of the text.
   float shift = 0;               // mark::kTime, kRow and kColumn of each token that follows, such as a generated one.
 };
 

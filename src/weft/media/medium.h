@@ -19,20 +19,20 @@ enum class MediumKind : uint8_t { kImage, kVideo, kAudio };
 std::string_view NameOf(MediumKind kind);  // "image", "video" or "audio", as in the keys and in a message's parts.
 
 // What an encoder reads, as config/media_shapes.h lays it out.
-struct Pieces {
+struct MediaPieces {
   int64_t count = 0;
   Array values, places;  // Empty if there are none, or if they were only counted.
 };
 
 struct Medium {
-  const Pieces& of(Sense sense) const { return pieces[static_cast<size_t>(sense)]; }
-  Pieces& of(Sense sense) { return pieces[static_cast<size_t>(sense)]; }
+  const MediaPieces& of(Sense sense) const { return pieces[static_cast<size_t>(sense)]; }
+  MediaPieces& of(Sense sense) { return pieces[static_cast<size_t>(sense)]; }
 
   // The tokens that stand for its slots. A text also gets a few that stand around them.
   int64_t tokens() const { return groups * rows * columns + sound_tokens; }
 
   MediumKind kind = MediumKind::kImage;
-  std::array<Pieces, 2> pieces;  // By Sense. A video that is heard has both.
+  std::array<MediaPieces, 2> pieces;  // By Sense. A video that is heard has both.
 
   int64_t groups = 0, rows = 0, columns = 0;  // Of what is seen: its groups, and the tokens along the sides of each.
   int64_t tiles_across = 1;                   // In llama4.
@@ -55,6 +55,6 @@ Medium LoadMedium(const Config& config, MediumKind kind, const Path& path, Detai
 std::vector<Medium> LoadPromptMedia(const Config& config);
 
 // One after another, with their groups numbered anew, and then padding up to `least` pieces.
-Pieces Join(const PieceShape& shape, std::span<const Pieces> parts, int64_t least = 0);
+MediaPieces JoinPieces(const PieceShape& shape, std::span<const MediaPieces> parts, int64_t least = 0);
 
 }  // namespace weft

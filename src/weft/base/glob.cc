@@ -1,4 +1,4 @@
-#include "weft/data/glob.h"
+#include "weft/base/glob.h"
 
 #include <fnmatch.h>
 
@@ -15,7 +15,7 @@ bool IsLink(const Path& path) {
 }
 
 // Adds what lies below `base` and matches the names from `name` to `end`.
-void Expand(Path base, Path::iterator name, Path::iterator end, std::vector<FileInfo>& matches) {
+void AddMatches(Path base, Path::iterator name, Path::iterator end, std::vector<FileInfo>& matches) {
   // In a store each look is a request, so there is none at the folders on the way.
   for (; name != end && (!HasWildcard(name->native()) || Inspect(base / *name).exists()); ++name) base /= *name;
   const Path folder = base.empty() ? "." : base;
@@ -27,7 +27,7 @@ void Expand(Path base, Path::iterator name, Path::iterator end, std::vector<File
   }
   if (!here.is_folder()) return;
   const auto rest = std::next(name);
-  if (*name == "**") Expand(base, rest, end, matches);
+  if (*name == "**") AddMatches(base, rest, end, matches);
   for (FileInfo& entry : ListFolder(folder)) {
     entry.path = base / entry.path.filename();
     if (fnmatch(name->c_str(), entry.path.filename().c_str(), FNM_PERIOD) != 0) continue;
@@ -35,7 +35,7 @@ void Expand(Path base, Path::iterator name, Path::iterator end, std::vector<File
       matches.push_back(entry);
     } else if (entry.is_folder()) {
       // `**` takes a link to a folder as its last step, so that a loop of links cannot hold it.
-      Expand(entry.path, *name == "**" && !IsLink(entry.path) ? name : rest, end, matches);
+      AddMatches(entry.path, *name == "**" && !IsLink(entry.path) ? name : rest, end, matches);
     }
   }
 }
@@ -49,7 +49,7 @@ std::vector<FileInfo> Matches(std::string_view pattern) {
   if (IsUrl(pattern)) base = pattern.substr(0, pattern.find("://") + 3);  // Its slashes would not survive as names.
   const Path names = pattern.substr(IsUrl(pattern) ? base.native().size() : base.empty() ? 0 : 2);
   std::vector<FileInfo> matches;
-  if (!pattern.empty()) Expand(base, names.begin(), names.end(), matches);
+  if (!pattern.empty()) AddMatches(base, names.begin(), names.end(), matches);
   std::ranges::sort(matches, {}, &FileInfo::path);
   return matches;
 }
