@@ -105,7 +105,8 @@ Work DeepSeekWork(const Config& c, int64_t layer) {
 }
 
 LayerPlace Place(const Config& c, int64_t layer) {
-  if (layer < c.num_decoder_layers) return PlaceAfterDense(c, layer);
+  if (layer < c.first_num_dense_layers) return {"decoder/dense_layers", layer};
+  if (layer < c.num_decoder_layers) return {"decoder/moe_layers", layer - c.first_num_dense_layers};
   return {FurtherPath(layer + 1 - c.num_decoder_layers, "transformer_layer")};
 }
 

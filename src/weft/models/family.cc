@@ -93,11 +93,6 @@ LayerPlace PlaceInCycles(const Config& c, int64_t layer, int64_t cycle) {
   return {fmt::format("decoder/layers{}/layers_{}", whole_cycle ? "" : "_remainder", layer % cycle), layer / cycle};
 }
 
-LayerPlace PlaceAfterDense(const Config& c, int64_t layer) {
-  if (layer < c.first_num_dense_layers) return {"decoder/dense_layers", layer};
-  return {"decoder/moe_layers", layer - c.first_num_dense_layers};
-}
-
 int64_t CountLayers(const Config& c) {
   return c.num_decoder_layers * std::max<int64_t>(std::ssize(FamilyOf(c).endings), 1);
 }

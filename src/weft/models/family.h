@@ -17,7 +17,6 @@ struct LayerPlace {
 
 LayerPlace UsualPlace(const Config& config, int64_t layer);                    // In one stack, or the family's cycles.
 LayerPlace PlaceInCycles(const Config& config, int64_t layer, int64_t cycle);  // After RepeatCycles.
-LayerPlace PlaceAfterDense(const Config& config, int64_t layer);               // After RepeatDenseThenExperts.
 
 // A value of decoder_block.
 struct Family {

@@ -96,17 +96,6 @@ Pass Narrowed(const Pass& pass, const Config& c) {
   return c.attention_type == "chunk" ? pass.Chunked(c.chunk_attn_window_size) : pass;
 }
 
-Tensor RepeatDenseThenExperts(const Scope& decoder, const Config& c, const Remat& remat, Tensor x,
-                              const std::function<Tensor(const Scope&, bool, const Tensor&)>& layer) {
-  for (const bool experts : {false, true}) {
-    const int64_t count = experts ? c.num_decoder_layers - c.first_num_dense_layers : c.first_num_dense_layers;
-    if (count == 0) continue;
-    x = (decoder / (experts ? "moe_layers" : "dense_layers"))
-            .Repeat(count, remat, x, [&](const Scope& scope, const Tensor& h) { return layer(scope, experts, h); });
-  }
-  return x;
-}
-
 Tensor RepeatPattern(const Scope& decoder, const Config& c, int64_t cycle, const Remat& remat, Tensor x,
                      const std::function<Tensor(const Scope&, int64_t, const Tensor&)>& layer) {
   const auto members = [&](const Scope& scope, int64_t count, Tensor h) {

@@ -40,10 +40,6 @@ RotaryOptions LocalRotaryOf(const Config& config, bool scaled);
 // The pass narrowed as attention_type and moba say.
 Pass Narrowed(const Pass& pass, const Config& config);
 
-// Applies the leading dense layers as the stack "dense_layers", and the others as "moe_layers".
-Tensor RepeatDenseThenExperts(const Scope& decoder, const Config& config, const Remat& remat, Tensor x,
-                              const std::function<Tensor(const Scope& layer, bool experts, const Tensor& x)>& layer);
-
 // Applies the config's layers in cycles, and tells each its number in its cycle. Layers past the last whole cycle are
 // not stacked.
 Tensor RepeatPattern(const Scope& decoder, const Config& config, int64_t cycle, const Remat& remat, Tensor x,
