@@ -25,10 +25,7 @@ TEST_F(Presets, HaveTheSizesThatMaxTextCounts) {
   int checked = 0;
   for (double tflops = 0; rows >> name >> parameters >> tflops;) {
     const Config config = Named(name);
-    const bool counts_towers = name.starts_with("qwen3-vl-") || name.starts_with("qwen3-omni-");  // Only in parameters.
-    if (!counts_towers) {
-      EXPECT_EQ(CountParameters(ModelWeights(config)), parameters) << name;
-    }
+    EXPECT_EQ(CountParameters(ModelWeights(config)), parameters) << name;
     EXPECT_NEAR(CountFlops(config).total() / 1e12, tflops, 5.1e-5) << name;
     ++checked;
   }
@@ -55,7 +52,6 @@ TEST_F(Presets, EqualMaxTextsFilesHoweverThoseAreUsed) {
     // The first two differ from their model only in sharding rules. MaxText 0.2.7, which the presets follow, has since
     // corrected the other two.
     if (!exists(file) || name.starts_with("deepseek3-671b-") || name.starts_with("deepseek4")) continue;
-    if (ReadFile(file, 1 << 20).find("use_multimodal: true") != std::string::npos) continue;
     const std::string key = fmt::format("model_name={}", name);
     auto preset = Load({key}).Values();
     if (name == "gpt3-175b") {  // Its file also names data in a cloud, which a preset must not reach for unasked.
@@ -69,7 +65,7 @@ TEST_F(Presets, EqualMaxTextsFilesHoweverThoseAreUsed) {
     EXPECT_EQ(Load({file}).Values(), preset) << name;
     ++checked;
   }
-  EXPECT_EQ(checked, 54);
+  EXPECT_EQ(checked, 58);
 }
 
 TEST_F(Presets, AFileKeepsWhatItsNameImplies) {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "weft/base/error.h"
-#include "weft/config/yaml.h"
+#include "weft/config/keys.h"
 
 namespace weft {
 namespace {
@@ -40,6 +40,13 @@ PieceShape PatchShape(const Config& c) {
 }
 
 }  // namespace
+
+Config TextOnly(Config c) {
+  for (const std::string_view group : {"Model: Images", "Model: Audio"}) {
+    for (const std::string_view key : KeysOfGroup(group)) FindKey(key)->Restore(c, FindKey(key)->Default());
+  }
+  return c;
+}
 
 bool Has(const Config& c, Sense sense) { return sense == Sense::kVision ? c.use_multimodal : c.use_audio; }
 

@@ -51,6 +51,9 @@ struct PieceShape {
   int64_t SlotsOf(int64_t pieces) const { return pieces * slots / (merge * merge); }
 };
 
+// The same model without its encoders, and with all their keys at their defaults.
+Config TextOnly(Config config);
+
 bool Has(const Config& config, Sense sense);
 PieceShape PieceShapeOf(const Config& config, Sense sense);
 

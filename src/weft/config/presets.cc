@@ -182,9 +182,11 @@ constexpr Preset kPresets[] = {
     {"gemma3-12b",                 kGemma3,  3840,  16,  8, 256, 15360,  48, 262144},
     {"gemma3-27b",                 kGemma3,  5376,  32, 16, 128, 21504,  62, 262144, "", "query_pre_attn_scalar: 168"},
     {"gemma4-e2b",                 kGemma4Small, 1536, 8, 1, 256, 6144,  35, 262144,
-     "num_kv_shared_layers: 20, use_double_wide_mlp: true", "inhomogeneous_layer_cycle_interval: 5"},
+     "num_kv_shared_layers: 20, use_double_wide_mlp: true",
+     "inhomogeneous_layer_cycle_interval: 5, standardize_for_vit: false, use_clipped_linears_for_vit: true, use_bidirectional_image_attention: false"},
     {"gemma4-e4b",                 kGemma4Small, 2560, 8, 2, 256, 10240, 42, 262144,
-     "num_kv_shared_layers: 18, use_double_wide_mlp: false"},
+     "num_kv_shared_layers: 18, use_double_wide_mlp: false",
+     "standardize_for_vit: false, use_clipped_linears_for_vit: true, use_bidirectional_image_attention: false"},
     {"gemma4-26b",                 kGemma4,  2816,  16,  8, 256,  2112,  30, 262144,
      "global_num_kv_heads: 2, num_experts: 128, num_experts_per_tok: 8, base_moe_mlp_dim: 704, shared_experts: 1, "
      "norm_topk_prob: true, load_balance_loss_weight: 0.001"},
@@ -240,27 +242,59 @@ constexpr Preset kPresets[] = {
 };
 // clang-format on
 
-// MaxText's names that have no line above are missing.
-constexpr std::string_view kLaterModels =
-    "deepseek-custom|deepseek2-16b|deepseek2-236b|deepseek3-671b|deepseek3-671b-2dfsdp|deepseek3-671b-batchsplit|"
-    "deepseek3-671b-lineage|deepseek3-test|deepseek3-tiny|deepseek3.2-671b|deepseek4-1600b|deepseek4-284b|"
-    "deepseek4-tiny|deepseek4.1-flash|deepseek4.1-flash-mini|envy-switch-base|envy-switch-large|envy-switch-xxl|"
-    "envy-test|gemma4-26b|gemma4-31b|gemma4-e2b|gemma4-e4b|glm5.1-744b|glm5.2-744b|glm5.3-flash|gpt-oss-120b|"
-    "gpt-oss-20b|granite-3.0-1b-a400m|hy4-preview|kimi-k2-1t|kimi-k3|llama4-17b-128e|llama4-17b-16e|"
-    "maxtext-omni-gemma3-qwen3|ming-3.0-audio-tiny|ming-3.0-audio-tiny-talker|mixtral-8x22b|mixtral-8x7b|"
-    "qwen3-235b-a22b|qwen3-30b-a3b|qwen3-30b-a3b-base|qwen3-480b-a35b|qwen3-custom-30b-a3b|qwen3-next-80b-a3b|"
-    "qwen3-omni-30b-a3b|qwen3-vl-2b|qwen3-vl-30b-a3b|qwen3-vl-4b|qwen3.5-35b-a3b|qwen3.5-35b-a3b-fp8|qwen3.5-35b-fp8|"
-    "qwen3.5-397b-a17b|qwen3.5-397b-a17b-fp8|qwen3.5-9b|qwen3.8-2.4t-a95b|qwen3.8-flash-next|qwen3.8-flash-next-mini|"
-    "weaver-max|weaver-mini|weaver-mini-diffuser";
+constexpr std::string_view kSigLip =
+    "vision_encoder_block: gemma3, hidden_size_for_vit: 1152, intermediate_size_for_vit: 4304, "
+    "num_hidden_layers_for_vit: 27, image_placeholder: <start_of_image>";
+constexpr std::string_view kGemma4Tower =
+    "vision_encoder_block: gemma4, hidden_size_for_vit: 1152, intermediate_size_for_vit: 4304, "
+    "num_hidden_layers_for_vit: 27, patch_size_for_vit: 16, conv_stride_for_vit: 16, image_size_for_vit: [672, 960], "
+    "rope_theta_for_vit: 100, vision_output_length: 280, num_position_embeddings_for_vit: 10240";
+constexpr std::string_view kQwenTower =
+    "vision_encoder_block: qwen3_vl, hidden_size_for_vit: 1152, intermediate_size_for_vit: 4304, "
+    "num_hidden_layers_for_vit: 27, patch_size_for_vit: 16, image_size_for_vit: 768, out_hidden_size_for_vit: 2048, "
+    "num_position_embeddings_for_vit: 2304, use_mrope: true";
+
+// Keys for the encoders of the models whose names start so. Of those that fit, the earlier win.
+constexpr std::pair<std::string_view, std::string_view> kEncoders[] = {
+    {"gemma3-", kSigLip},
+    {"gemma4-e",
+     "hidden_size_for_vit: 768, intermediate_size_for_vit: 3072, num_hidden_layers_for_vit: 16, "
+     "num_attention_heads_for_vit: 12"},
+    {"gemma4-", kGemma4Tower},
+    {"llama4-", "vision_encoder_block: llama4, image_size_for_vit: 336"},
+    {"qwen3-vl-4b|qwen3-vl-2b",
+     "hidden_size_for_vit: 1024, intermediate_size_for_vit: 4096, num_hidden_layers_for_vit: 24, "
+     "deepstack_visual_indexes_for_vit: [5, 11, 17]"},
+    {"qwen3-vl-4b", "out_hidden_size_for_vit: 2560"},
+    {"qwen3-omni-",
+     "vision_encoder_block: qwen3_omni, position_id_per_seconds: 13, use_audio: true, d_model_for_audio: 1280, "
+     "encoder_layers_for_audio: 32, encoder_attention_heads_for_audio: 20, encoder_ffn_dim_for_audio: 5120, "
+     "downsample_hidden_size_for_audio: 480, output_dim_for_audio: 2048, n_window_infer_for_audio: 400"},
+    {"qwen3-vl-|qwen3-omni-", "use_multimodal: true, deepstack_visual_indexes_for_vit: [8, 16, 24]"},
+    {"qwen3.5-9b|qwen3.5-397b", "out_hidden_size_for_vit: 4096"},
+    {"qwen3.5-", "vision_encoder_block: qwen3_5, mrope_section: [11, 11, 10]"},
+    {"qwen3-vl-|qwen3-omni-|qwen3.5-", kQwenTower},
+};
+
+constexpr std::string_view kMissingModels =
+    "deepseek3-671b-lineage|deepseek4-1600b|deepseek4.1-flash|deepseek4.1-flash-mini|glm5.1-744b|glm5.2-744b|"
+    "glm5.3-flash|granite-3.0-1b-a400m|hy4-preview|kimi-k3|maxtext-omni-gemma3-qwen3|ming-3.0-audio-tiny|"
+    "ming-3.0-audio-tiny-talker|qwen3.5-35b-a3b-fp8|qwen3.5-35b-fp8|qwen3.5-397b-a17b-fp8|qwen3.8-2.4t-a95b|"
+    "qwen3.8-flash-next|qwen3.8-flash-next-mini|weaver-max|weaver-mini|weaver-mini-diffuser";
 
 }  // namespace
 
 std::vector<std::string> Preset::AllKeys() const {
-  return {std::string(implied), std::string(own),
+  std::vector<std::string> parts{std::string(implied), std::string(own),
           fmt::format("base_emb_dim: {}, base_num_query_heads: {}, base_num_kv_heads: {}, head_dim: {}, "
                       "base_mlp_dim: {}, base_num_decoder_layers: {}, vocab_size: {}",
                       width, query_heads, kv_heads, head_dim, mlp_dim, layers, vocabulary),
           std::string(family)};
+  for (const auto& [starts, keys] : kEncoders) {
+    const auto fits = [&](std::string_view start) { return names.starts_with(start); };
+    if (std::ranges::any_of(Words(starts), fits)) parts.emplace_back(keys);
+  }
+  return parts;
 }
 
 std::vector<std::string_view> PresetNames() {
@@ -275,6 +309,6 @@ const Preset* FindPreset(std::string_view name) {
   return found == std::end(kPresets) ? nullptr : found;
 }
 
-bool IsMissingModel(std::string_view name) { return Contains(kLaterModels, name) && FindPreset(name) == nullptr; }
+bool IsMissingModel(std::string_view name) { return Contains(kMissingModels, name); }
 
 }  // namespace weft

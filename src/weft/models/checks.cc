@@ -7,6 +7,7 @@
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
 #include "weft/models/deepseek.h"
+#include "weft/models/encoders/encoder.h"
 #include "weft/models/family.h"
 
 namespace weft {
@@ -155,11 +156,38 @@ void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
                    "without mtp_num_layers");
 }
 
+void CheckEncoders(const Config& c, const Family& family, Faults& faults) {
+  for (const Sense sense : SensesOf(c)) {
+    const Encoder& encoder = EncoderOf(c, sense);
+    faults.AddIf(!Contains(encoder.decoders, family.block),
+                 fmt::format("the {} of {} needs decoder_block={}", ScopeOf(sense), encoder.block,
+                             fmt::join(Words(encoder.decoders), " or ")));
+  }
+  if (!c.use_multimodal) return;
+  const Encoder& tower = EncoderOf(c, Sense::kVision);
+  const std::string when = fmt::format("with vision_encoder_block={}", tower.block);
+  for (const Encoder& other : Towers()) {
+    for (const std::string_view key : Words(other.keys)) {
+      const bool says_the_same = key == "conv_stride_for_vit" && c.conv_stride_for_vit == c.patch_size_for_vit;
+      faults.IgnoredIf(!Contains(tower.keys, key) && !says_the_same, key, when);
+    }
+  }
+  faults.IgnoredIf(tower.block == "llama4" && c.image_size_for_vit != Strings{std::to_string(c.tile_size_for_vit)},
+                   "image_size_for_vit", "where tile_size_for_vit says the size");
+  faults.IgnoredIf(tower.block != "qwen3_omni", "use_audio_in_video", when);
+  faults.IgnoredIf(!c.use_mrope, "mrope_section", "without use_mrope");
+  faults.AddIf(c.num_channels_for_vit == 2, "num_channels_for_vit must be 1 or 3");
+  faults.AddIf(c.hidden_size_for_vit % c.num_attention_heads_for_vit != 0,
+               "num_attention_heads_for_vit must divide hidden_size_for_vit");
+  faults.AddIf(SlotDepth(c) - 1 > c.num_decoder_layers,
+               "deepstack_visual_indexes_for_vit lists more layers than the text model has");
+}
+
 }  // namespace
 
 void CheckModel(const Config& config) {
   Faults faults(config);
-  for (const auto check : {CheckFamily, CheckSight, CheckRotation, CheckExperts, CheckDeepSeek})
+  for (const auto check : {CheckFamily, CheckSight, CheckRotation, CheckExperts, CheckDeepSeek, CheckEncoders})
     check(config, FamilyOf(config), faults);
   faults.Throw();
 }

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "weft/models/encoders/encode.h"
 #include "weft/models/family.h"
 
 namespace weft {
@@ -53,8 +54,8 @@ Tensor Gemma2Layers(const Scope& decoder, const Config& c, const Parts& p, const
 constexpr int64_t kGemma3Cycle = 6;
 
 Tensor Gemma3Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass& pass, const Tensor& input) {
-  const Pass global = pass.Rotating(RotaryOf(c));
-  const Pass local = pass.Sliding(c.sliding_window_size).Rotating(LocalRotaryOf(c, /*scaled=*/false));
+  const Pass global = WithinImages(pass, c).Rotating(RotaryOf(c));
+  const Pass local = WithinImages(pass.Sliding(c.sliding_window_size), c).Rotating(LocalRotaryOf(c, /*scaled=*/false));
   return RepeatCycles(decoder, c, kGemma3Cycle, pass.remat, input,
                       [&](const Scope& layer, bool is_global, const Tensor& x) {
                         return Layer(layer, c, p, is_global ? global : local, x);
@@ -116,6 +117,9 @@ Family Gemma3Family() {
   family.hub.model_type = "gemma3_text";
   family.hub.architecture = "Gemma3ForCausalLM";
   family.hub.wrappers = {{"gemma3", "text_config"}};
+  family.hub.name_aliases = {{"tower.vision_model.embeddings", "tower.embeddings"},
+                             {"tower.vision_model.encoder", "tower.encoder"},
+                             {"tower.vision_model.post_layernorm", "tower.post_layernorm"}};
   std::erase_if(family.hub.fields, [](const Link& field) { return field.ours == "attn_logits_soft_cap"; });
   // The text_config of a model with images leaves out all that is at its default.
   family.hub.defaults = R"({"vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216,

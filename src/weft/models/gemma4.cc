@@ -7,6 +7,7 @@
 #include "weft/graph/ops/activation.h"
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
+#include "weft/models/encoders/encode.h"
 #include "weft/models/family.h"
 #include "weft/models/gemma4_hub.h"
 #include "weft/nn/axes.h"
@@ -47,7 +48,7 @@ struct Kind {
     if (global && c.global_rope_max_timescale > 0) rotary.max_timescale = c.global_rope_max_timescale;
     rotary.size = attention.head_size;
     rotary.turning = global ? c.global_rope_proportion : c.local_rope_proportion;
-    pass = (global ? whole : whole.Sliding(c.sliding_window_size)).Rotating(rotary);
+    pass = (global ? whole : WithinImages(whole.Sliding(c.sliding_window_size), c)).Rotating(rotary);
   }
 
   SelfAttentionOptions attention;

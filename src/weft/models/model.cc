@@ -1,9 +1,9 @@
 #include "weft/models/model.h"
 
-#include <cmath>
-
 #include "weft/graph/ops/indexing.h"
+#include "weft/graph/ops/layout.h"
 #include "weft/models/checks.h"
+#include "weft/models/encoders/encode.h"
 #include "weft/models/family.h"
 #include "weft/models/multi_token.h"
 #include "weft/nn/axes.h"
@@ -15,9 +15,9 @@ double Real(int64_t n) { return static_cast<double>(n); }
 
 }  // namespace
 
-Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const Tensor& tokens) {
+Head TraceModel(const Config& c, Variables& variables, const Pass& given, const Tensor& tokens) {
   CheckModel(c);
-  CheckContext(c, pass.longest > 0 ? pass.longest : tokens.size(1));  // A paged step holds many sequences.
+  CheckContext(c, given.longest > 0 ? given.longest : tokens.size(1));  // A paged step holds many sequences.
   const Family& family = FamilyOf(c);
   const Parts parts = family.parts(c);
   const DType dtype = ParseDType(c.dtype);
@@ -28,10 +28,15 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const T
   const Dim vocabulary{axes::kVocab, c.vocab_size};
   const Dim embed{axes::kEmbedVocab, c.emb_dim};
 
+  Pass pass = WithMedia(c, variables, given);
+  const Tensor is_slot = IsSlot(pass);
+  pass.tokens = is_slot ? Select(is_slot, 0, tokens) : tokens;
+
   const Tensor table = embedder.Weight("embedding", {vocabulary, embed}, Initializer::Normal(1 / parts.embedding_gain));
   const auto look_up = [&](const Tensor& ids) { return Cast(Take(table, ids), dtype).WithAxes(axes::Residual()); };
-  Tensor x = look_up(tokens);
+  Tensor x = look_up(pass.tokens);
   if (parts.embedding_gain != 1) x = x * parts.embedding_gain;
+  if (is_slot) x = Select(ExpandDims(is_slot, 2), SlotVector(pass, 0), x);
   x = pass.Dropout(embedder, x);
   if (c.trainable_position_size > 0) {
     const Tensor places =
@@ -40,9 +45,7 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const T
     x = x + Cast(Take(places, pass.positions), dtype);
   }
 
-  Pass with_tokens = pass;
-  with_tokens.tokens = tokens;
-  x = family.layers(decoder, c, parts, with_tokens, x);
+  x = family.layers(decoder, c, parts, pass, x);
 
   const Tensor normed = Norm(decoder / "decoder_norm", x, parts.norm);
   Head head{pass.Dropout(decoder, normed),
@@ -51,11 +54,11 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& pass, const T
   if (c.logits_dot_in_fp32) head.hidden = Cast(head.hidden, kF32);
   if (!c.logits_via_embedding) {
     const auto initializer =
-        parts.head_starts_at_zero ? Initializer::Constant(0) : Initializer::Truncated(1 / std::sqrt(Real(c.emb_dim)));
+        parts.head_starts_at_zero ? Initializer::Constant(0) : Initializer::Truncated(InverseRoot(c.emb_dim));
     head.table = (decoder / "logits_dense").Weight("kernel", {embed, vocabulary}, initializer);
   }
   if (c.mtp_num_layers > 0 && pass.paging == nullptr) {
-    PredictFurther(Scope(variables), c, parts, with_tokens, c.mtp_norm_main_hidden_state ? normed : x, look_up, head);
+    PredictFurther(Scope(variables), c, parts, pass, c.mtp_norm_main_hidden_state ? normed : x, look_up, head);
   }
   return head;
 }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "weft/config/words.h"
+
 namespace weft {
 namespace {
 
@@ -77,6 +79,7 @@ RotaryOptions RotaryOf(const Config& c) {
   if (c.decoder_block.starts_with("deepseek")) options.size = c.qk_rope_head_dim;
   if (c.decoder_block == "deepseek" && InTransformersForm(c)) options.interleaved = c.rope_interleave;
   if (c.decoder_block == "deepseek4") options.interleaved = true;
+  if (c.use_mrope) options.sections = Numbers("mrope_section", c.mrope_section, 0, INT32_MAX);
   return options;
 }
 

@@ -1,5 +1,6 @@
 // Qwen 2.5 (arXiv:2412.15115), which has biases on q, k and v, and Qwen 3 (arXiv:2505.09388), which norms q and k.
 
+#include "weft/models/encoders/encode.h"
 #include "weft/models/family.h"
 
 namespace weft {
@@ -10,7 +11,7 @@ Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass&
   return (decoder / "layers").Repeat(c.num_decoder_layers, pass.remat, input, [&](const Scope& layer, Tensor x) {
     const auto norm = [&](std::string_view name) { return Norm(layer / name, x, p.norm); };
     x = x + SelfAttention(layer / "self_attention", pass, norm("pre_self_attention_layer_norm"), p.attention);
-    return x + Mlp(layer / "mlp", pass, norm("post_self_attention_layer_norm"), p.mlp);
+    return DeepStacked(layer, pass, x + Mlp(layer / "mlp", pass, norm("post_self_attention_layer_norm"), p.mlp));
   });
 }
 
@@ -48,6 +49,7 @@ Family Qwen3Family() {
 
   HubFormat& sees = family.other_hubs.emplace_back(family.hub);
   sees.model_type = "qwen3_vl_text";
+  sees.fits = [](const Config& c) { return c.use_multimodal; };
   sees.wrappers = {{"qwen3_vl", "text_config"}};
   sees.defaults =
       R"({"num_key_value_heads": 32, "head_dim": 128, "max_position_embeddings": 128000, "rope_theta": 5e5})";

@@ -1,8 +1,7 @@
 // Qwen 3 with experts (arXiv:2505.09388), which is also the text model of Qwen3-VL and Qwen3-Omni, and MaxText's
 // variant of it, whose experts work on a narrower stream.
 
-#include <cmath>
-
+#include "weft/models/encoders/encode.h"
 #include "weft/models/family.h"
 #include "weft/nn/axes.h"
 
@@ -14,7 +13,8 @@ Tensor Layers(const Scope& decoder, const Config& c, const Parts& p, const Pass&
   return (decoder / "layers").Repeat(c.num_decoder_layers, pass.remat, input, [&](const Scope& layer, Tensor x) {
     const auto norm = [&](std::string_view name) { return Norm(layer / name, x, p.norm); };
     x = x + SelfAttention(layer / "self_attention", pass, norm("pre_self_attention_layer_norm"), p.attention);
-    return x + Experts(layer / "moe_block", pass, norm("post_self_attention_layer_norm"), p.experts);
+    x = x + Experts(layer / "moe_block", pass, norm("post_self_attention_layer_norm"), p.experts);
+    return DeepStacked(layer, pass, x);
   });
 }
 
@@ -43,7 +43,7 @@ Work NarrowWork(const Config& c, int64_t layer) {
   return AttentionWork(c, layer) + Work{static_cast<double>(experts + narrow * c.emb_dim - spared)};
 }
 
-bool SpeaksOrHears(const Config& /*config*/, std::string_view name) {
+bool Speaks(const Config& /*config*/, std::string_view name) {
   return name.starts_with("model.talker.") || name.starts_with("model.code2wav.");
 }
 
@@ -69,10 +69,12 @@ Family Qwen3MoeFamily() {
   hub.layer_modules.push_back({"moe_block/gate", "mlp.gate"});
   hub.experts = {.module = {"moe_block", "mlp.experts"}};
   hub.name_aliases = {{"", "thinker."}};
-  hub.skips = SpeaksOrHears;
+  hub.skips = Speaks;
 
   HubFormat sees = hub;
   sees.model_type = "qwen3_vl_moe_text";
+  sees.fits = [](const Config& c) { return c.use_multimodal && c.vision_encoder_block == "qwen3_vl"; };
+  sees.experts.form = HubExperts::Form::kOutputsFirst;
   sees.wrappers = {{"qwen3_vl_moe", "text_config"}};
   sees.fields.pop_back();  // It always normalizes.
   sees.implied = R"({"use_qk_norm": true, "norm_topk_prob": true})";
@@ -80,6 +82,7 @@ Family Qwen3MoeFamily() {
 
   HubFormat omni = hub;
   omni.model_type = "qwen3_omni_moe_text";
+  omni.fits = [](const Config& c) { return c.use_multimodal || c.use_audio; };
   omni.wrappers = {{"qwen3_omni_moe", "thinker_config/text_config"}, {"qwen3_omni_moe_thinker", "text_config"}};
   omni.defaults = R"({"num_key_value_heads": 4, "max_position_embeddings": 32768, "rope_theta": 1e6,
       "norm_topk_prob": true})";

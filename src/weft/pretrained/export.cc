@@ -6,6 +6,7 @@
 #include "weft/base/memory.h"
 #include "weft/chat/chat_template.h"
 #include "weft/checkpoint/weight_files.h"
+#include "weft/config/media_shapes.h"
 #include "weft/models/model.h"
 #include "weft/pretrained/hub_config.h"
 #include "weft/pretrained/weight_map.h"
@@ -18,6 +19,12 @@ void RequireNewFolder(const Path& folder) {
   const FileInfo there = Inspect(folder);
   Require<UsageError>(!there.exists() || (there.is_folder() && ListFolder(folder).empty()),
                       "{} already exists, and is not an empty folder. Remove it, or name another", folder.string());
+}
+
+Config RequireTextOnly(const Config& config, std::string_view format) {
+  Require<UsageError>(!config.use_multimodal && !config.use_audio,
+                      "an export to {} holds the text model alone. Set use_multimodal=false use_audio=false", format);
+  return TextOnly(config);
 }
 
 NamedArrays LoadAsStored(Config config, const Pretrained& model) {
@@ -53,7 +60,7 @@ void Export(Config config, const Pretrained& model, const Path& folder) {
     for (const int32_t id : ids) config.eos_token_ids.push_back(std::to_string(id));
   }
 
-  const WeightMap map = MapWeights(config, WriteHubConfig(config).model);
+  const WeightMap map = AsInFiles(config, MapWeights(config, WriteHubConfig(config).model));
   const NamedArrays weights = LoadAsStored(config, model);
   const bool computed = std::ranges::any_of(map, [](const auto& entry) { return entry.second.Computed(); });
   if (computed && !config.IsSet("weight_dtype")) config.weight_dtype = "float32";
@@ -71,7 +78,7 @@ void Export(Config config, const Pretrained& model, const Path& folder) {
     }
   }
   // Last, so that a folder that was cut short does not load.
-  const HubConfig files = WriteHubConfig(config, tokenizer ? tokenizer->named_bos() : std::nullopt);
+  const HubConfig files = WriteHubConfig(config, tokenizer ? &*tokenizer : nullptr);
   WriteFile(folder / "generation_config.json", files.generation_config_json);
   WriteFile(folder / "config.json", files.config_json);
   Log("Exported {} to {}, in {}", model.Describe(), folder.string(), config.weight_dtype);

@@ -6,6 +6,7 @@
 
 #include "weft/base/array.h"
 #include "weft/config/config.h"
+#include "weft/tokenizer/tokenizer.h"
 
 // A Hugging Face config.json, in both directions.
 namespace weft {
@@ -27,11 +28,11 @@ Strings ReadEosIds(std::string_view json);
 struct HubConfig {
   std::string config_json;
   std::string generation_config_json;
-  Config model;  // What ReadHubConfig makes of the first.
+  Config model;  // What ReadHubConfig makes of the first, with the same encoders in use.
 };
 
 // For the same model in transformers' form, with weights in weight_dtype. Throws if transformers cannot express it,
-// naming the keys.
-HubConfig WriteHubConfig(const Config& config, std::optional<int32_t> bos = {});
+// naming the keys. The tokenizer gives the ids of special tokens.
+HubConfig WriteHubConfig(const Config& config, const Tokenizer* tokenizer = nullptr);
 
 }  // namespace weft

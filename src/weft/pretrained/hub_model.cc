@@ -26,7 +26,7 @@ auto ReadJsonFile(const Source& source, std::string_view file, const Read& read)
   }
 }
 
-// Masks and frequencies that older versions of transformers saved, and what serves only images and sound.
+// Masks and frequencies that older versions of transformers saved, and what serves only the encoders.
 bool IsHarmless(std::string_view name) {
   const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with("rotary_emb.inv_freq") ||
@@ -47,7 +47,7 @@ class HubModel final : public Pretrained {
  public:
   explicit HubModel(const std::string& name)
       : source_(name), config_(ReadJsonFile(source_, "config.json", ReadHubConfig)), files_(source_) {
-    stored_ = FindTensors(config_);
+    stored_ = FindTensors(config_, {});
     FindFormOfExperts();
     int64_t least = 0;
     for (int64_t layer = 0; layer < CountLayers(config_) && least <= std::ssize(stored_); ++layer) {
@@ -83,7 +83,7 @@ class HubModel final : public Pretrained {
 
   void LoadPieces(const Config& config, const NamedPieces& into) const override {
     const WeightMap map = MapWeights(config, config, form_);
-    const auto stored = config.mtp_num_layers > 0 ? FindTensors(config) : stored_;
+    const auto stored = FindTensors(config, map);
     Match(map, stored);
     ThreadPool pool;
     for (const auto& [name, tensor] : map) tensor.Import(stored.at(name).tensor.read, into, pool);
@@ -96,12 +96,12 @@ class HubModel final : public Pretrained {
   };
 
   // Those that the config has a use for.
-  std::map<std::string, Stored> FindTensors(const Config& config) const {
+  std::map<std::string, Stored> FindTensors(const Config& config, const WeightMap& map) const {
     std::map<std::string, Stored> found;
     const HubFormat& hub = HubFormatOf(config_);
     const auto wanted = [&](const std::string& name) {
       const std::string usual = UsualName(name, hub);
-      return !IsHarmless(usual) && (hub.skips == nullptr || !hub.skips(config, usual));
+      return map.contains(usual) || (!IsHarmless(usual) && (hub.skips == nullptr || !hub.skips(config, usual)));
     };
     const HubQuantization quantization = ReadJsonFile(source_, "config.json", ReadQuantization);
     try {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "weft/config/keys.h"
+#include "weft/config/media_shapes.h"
 #include "weft/config/words.h"
 #include "weft/models/family.h"
 
@@ -101,7 +102,7 @@ MaxTextConfig WriteMaxTextConfig(const Config& config) {
   MaxTextConfig result{InMaxTextForm(config)};
   const Config& c = result.model;
   if (NameFor(c) != "default") result.keys = {fmt::format("model_name={}", NameFor(c)), "override_model_config=true"};
-  const Config named = LoadConfig("export", result.keys);
+  const Config named = TextOnly(LoadConfig("export", result.keys));
   std::set<std::string> lost = LostKeys(c, named);
   const auto normalizes = [](const Config& of) { return FamilyOf(of).parts(of).experts.router.normalize; };
   if (c.num_experts > 1 && normalizes(c) != normalizes(config)) lost.insert(AsArgument(c, "norm_topk_prob"));

@@ -43,9 +43,9 @@ NamedArrays Convert(const NamedArrays& weights, const Config& from, Config& to) 
 
 }  // namespace
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the exports to all formats have one signature.
 void ExportOrbax(Config config, const Pretrained& model, const Path& folder) {
   RequireNewFolder(folder);
+  config = RequireTextOnly(config, "Orbax");
   auto [target, keys, lost] = WriteMaxTextConfig(config);
   Require<UsageError>(KnowsMaxTextsLayout(target), "Weft does not write Orbax checkpoints of decoder_block={}",
                       target.decoder_block);

@@ -12,6 +12,8 @@
 #include "weft/config/keys.h"
 #include "weft/hub/source.h"
 #include "weft/models/checks.h"
+#include "weft/models/encoders/encode.h"
+#include "weft/models/model.h"
 #include "weft/pretrained/hub_model.h"
 #include "weft/pretrained/orbax_model.h"
 #include "weft/pretrained/peft.h"
@@ -38,7 +40,13 @@ class Checkpoint final : public Pretrained {
                         "{} is from save_quantized_params_path, and can only be served or scored. Name the weights "
                         "that it was made from",
                         Describe());
-    LoadParams(folder_, into);
+    NamedPieces all = into;
+    if (config_.use_multimodal || config_.use_audio) {  // An encoder that is not wanted has no pieces.
+      for (const Weight& weight : ModelWeights(config_)) {
+        if (IsOfEncoder(weight.name)) all.try_emplace(weight.name, Pieces{.dtype = weight.parameter.dtype(), .shape = weight.parameter.shape()});
+      }
+    }
+    LoadParams(folder_, all);
   }
 
  private:
@@ -94,11 +102,17 @@ void AdoptModel(Config& config, const Config& from) {
     Adopt(config, from, {"weight_dtype"});  // Frozen weights gain nothing from more bits.
   }
   Adopt(config, from, KeysOfGroup("Model"));
+  if (config.vision_encoder_block == "qwen3_omni" && !from.use_multimodal && !from.use_audio) {
+    // transformers has both encoders or neither, so a model with one could not be exported.
+    Config both = config;
+    both.use_multimodal = both.use_audio = config.use_multimodal || config.use_audio;
+    Adopt(config, both, {"use_multimodal", "use_audio"});
+  }
   Adopt(config, from, {"weight_sparsity_n", "weight_sparsity_m"});  // The weights that were pruned are stored too.
   for (const std::string_view name : KeysOfGroup("Model")) {
     const std::string ours = FindKey(name)->Get(config);
     const std::string theirs = FindKey(name)->Get(from);
-    if (ours == theirs) continue;
+    if (ours == theirs || name == "use_multimodal" || name == "use_audio") continue;
     const std::string change = fmt::format("{} is {}, but the weights were trained with {}", name, ours, theirs);
     Require<UsageError>(name != "decoder_block" && name != "weight_form", "{}. Leave it unset", change);
     Log("warning: {}", change);

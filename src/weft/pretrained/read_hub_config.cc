@@ -11,6 +11,7 @@
 #include "weft/config/words.h"
 #include "weft/models/checks.h"
 #include "weft/models/family.h"
+#include "weft/pretrained/encoder_config.h"
 #include "weft/pretrained/hub_config.h"
 #include "weft/pretrained/json_fields.h"
 
@@ -49,6 +50,7 @@ struct Model {
   const Family& family;
   const HubFormat& hub;
   Json fields;
+  std::string_view path;  // Of those in the file.
 };
 
 // Of a model that also sees or hears, the part that reads and writes text.
@@ -72,7 +74,7 @@ std::optional<Model> FindModel(const Json& file, std::set<std::string_view>& kno
       const HubFormat& hub = i == 0 ? family.hub : family.other_hubs[i - 1];
       if (hub.model_type.empty()) continue;
       for (const auto& [type, path] : hub.wrappers + Links{{hub.model_type, ""}}) {
-        if (model_type == std::string(type)) return Model{family, hub, Unwrap(file, path)};
+        if (model_type == std::string(type)) return Model{family, hub, Unwrap(file, path), path};
         known.insert(type);
       }
     }
@@ -275,7 +277,17 @@ Config ReadHubConfig(std::string_view json) {
   const Json file = ParseObject(json);
   ReadQuantization(json);
   std::set<std::string_view> known;
-  if (std::optional<Model> model = FindModel(file, known)) return Reader(std::move(*model)).Read();
+  if (const std::optional<Model> model = FindModel(file, known)) {
+    const Config text = Reader(*model).Read();
+    try {
+      Config whole = text;
+      ReadEncoders(file, model->path, whole);
+      return whole;
+    } catch (const Error& error) {
+      Log("warning: only the text model of this config.json can be used: {}", error.what());
+      return text;
+    }
+  }
   Fail("model_type is {:.200}, which Weft does not implement. It has {}", Get(file, "model_type").dump(),
        fmt::join(known, ", "));
 }

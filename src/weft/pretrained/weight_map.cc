@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "weft/models/encoders/encode.h"
+#include "weft/models/encoders/encoder.h"
 #include "weft/models/family.h"
 #include "weft/models/model.h"
 #include "weft/models/multi_token.h"
@@ -13,6 +15,7 @@ namespace {
 
 using Band = HubTensor::Band;
 using Form = HubExperts::Form;
+using PlacedLinks = std::vector<std::pair<LayerPlace, std::string>>;
 
 // Of one module of a layer.
 LayerPlace PlaceOf(const Config& c, int64_t layer, std::string_view module) {
@@ -48,7 +51,7 @@ class Mapper {
   }
 
   WeightMap Map(std::optional<Form> form) {
-    std::vector<std::pair<LayerPlace, std::string>> links;
+    PlacedLinks links;
     for (const auto& [ours, theirs] : hub_.outer_modules) {
       links.push_back({{std::string(ours)}, fmt::format("{}.{}", hub_.root, theirs)});
     }
@@ -63,6 +66,7 @@ class Mapper {
       const auto& [ours, theirs] = hub_.experts.module;
       AddExperts(PlaceOf(config_, layer, ours), prefix + std::string(theirs), form.value_or(hub_.experts.form));
     }
+    for (const Sense sense : SensesOf(config_)) LinkEncoder(sense, links);
     for (const auto& [place, theirs] : links) AddWeight(place, theirs);
     for (const auto& [place, theirs] : links) AddCoefficients(place, theirs);
     for (const auto& [place, theirs] : links) AddModule(place, theirs, hub_.outputs_first);
@@ -81,6 +85,25 @@ class Mapper {
 
     int64_t StartOf(int64_t index) const { return stacked ? index * Count(shape) : 0; }
   };
+
+  void LinkEncoder(Sense sense, PlacedLinks& links) const {
+    const EncoderHub& hub = EncoderOf(config_, sense).hub;
+    const auto add = [&](const Links& modules, const std::string& our_path, int64_t index, const std::string& their_path) {
+      for (const auto& [ours, theirs] : modules) {
+        links.push_back({{fmt::format("{}/{}{}", ScopeOf(sense), our_path, ours), index},
+                         fmt::format("{}.{}{}", hub_.root, their_path, theirs)});
+      }
+    };
+    add(hub.modules, "", 0, "");
+    for (const EncoderStack& stack : StacksOf(config_, sense)) {
+      for (int64_t i = 0; i < stack.count; ++i) {
+        add(hub.layer_modules, fmt::format("tower/{}/", stack.name), i, fmt::format("{}.{}.", hub.layers, stack.first + i));
+      }
+    }
+    for (int64_t i = 0; i + 1 < SlotDepth(config_); ++i) {
+      add(hub.in_deep_modules, fmt::format("tower/deep_{}/", i), 0, fmt::format("{}.{}.", hub.deep_modules, i));
+    }
+  }
 
   // A projection that may be part of a fused one, and in what proportion.
   struct Share {
@@ -119,7 +142,7 @@ class Mapper {
     const int64_t planes = shape.size() == 3 ? shape[0] : 0;
     AddBand(
         theirs,
-        {.rows = Count(shape) / columns / std::max<int64_t>(planes, 1), .planes = planes, .vector = shape.size() < 2},
+        {.rows = Count(shape) / columns / std::max<int64_t>(planes, 1), .planes = planes, .vector = shape.size() < 2, .scalar = shape.empty() && IsOfEncoder(place.path)},
         {place.path, found->second.StartOf(place.index), columns, 0, columns});
     linked_.insert(place.path);
   }
@@ -129,7 +152,7 @@ class Mapper {
     const std::string module = place.path.substr(folder.size());
     const Share share = ShareOf(module);
     for (const std::string_view leaf : {"embedding", "kernel", "scale", "bias"}) {
-      Band band = Conversion(module, leaf);
+      Band band = IsOfEncoder(place.path) ? Band() : Conversion(module, leaf);  // An encoder has one form.
       band.weight = fmt::format("{}/{}", place.path, leaf);
       const bool fused = !share.fused.empty() && !weights_.contains(band.weight);
       if (fused) band.weight = fmt::format("{}{}/{}", folder, share.fused, leaf);
@@ -138,14 +161,16 @@ class Mapper {
       const Ours& weight = weights_.at(band.weight);
       const bool vector = leaf == "scale" || leaf == "bias";
       const int64_t count = Count(weight.shape);
+      const bool convolves = module.starts_with("convolution") && !vector;
       const int64_t rows =
-          vector ? 1 : (module == "out" || module == "out_proj" ? count / weight.shape.back() : weight.shape[0]);
+          vector ? 1 : (convolves || module == "out" || module == "out_proj" ? count / weight.shape.back() : weight.shape[0]);
       band.stride = count / rows;
       band.columns = fused ? band.stride * share.columns / share.all : band.stride;
       band.start = weight.StartOf(place.index) + (fused ? band.stride * share.first / share.all : 0);
       AddBand(theirs + (leaf == "bias" ? ".bias" : ".weight"),
               {.rows = rows,
                .vector = vector,
+               .window = convolves ? Shape(weight.shape.begin(), weight.shape.end() - 1) : Shape(),
                .depthwise = module == "conv1d" && !vector,
                .transposed = leaf == "kernel" && outputs_first},
               band);
@@ -299,7 +324,12 @@ void ForEachElement(const Overlap& overlap, ThreadPool& pool, const Visit& visit
 
 // An index or a size, in the order of the tensor's axes. `unit` is what an axis of size 1 has.
 Shape AsStored(const HubTensor& tensor, int64_t plane, int64_t row, int64_t column, int64_t unit) {
-  if (tensor.vector) return {column};
+  if (tensor.vector) return tensor.scalar ? Shape() : Shape{column};
+  if (!tensor.window.empty()) {
+    Shape stored{column};
+    for (const int64_t size : tensor.window) stored.push_back(unit * size);
+    return stored;
+  }
   Shape stored = tensor.transposed ? Shape{column, row} : Shape{row, column};
   if (tensor.depthwise) stored.insert(stored.begin() + 1, unit);
   if (tensor.planes > 0) stored.insert(stored.begin(), plane);
@@ -310,9 +340,10 @@ Shape AsStored(const HubTensor& tensor, int64_t plane, int64_t row, int64_t colu
 void ImportPart(const HubTensor& tensor, const Band& band, int64_t plane, const HubTensor::ReadBox& read,
                 const Piece& piece, const Shape& whole, ThreadPool& pool) {
   const Overlap overlap = OverlapOf(tensor, band, plane, piece, whole);
-  const int64_t top = overlap.rows.first;
+  const bool all_rows = !tensor.window.empty();  // A range of them would be no box.
+  const int64_t top = all_rows ? 0 : overlap.rows.first;
   const int64_t left = overlap.columns.first;
-  const int64_t height = overlap.rows.extent;
+  const int64_t height = all_rows ? tensor.rows : overlap.rows.extent;
   const int64_t width = overlap.columns.extent;
   if (height == 0 || width == 0) return;
   const Array box = read(AsStored(tensor, plane, top, left, 0), AsStored(tensor, 1, height, width, 1));
@@ -371,6 +402,18 @@ Array HubTensor::Export(const NamedArrays& ours, DType dtype, ThreadPool& pool) 
 
 WeightMap MapWeights(const Config& ours, const Config& theirs, std::optional<Form> form) {
   return Mapper(ours, theirs).Map(form);
+}
+
+WeightMap AsInFiles(const Config& config, const WeightMap& map) {
+  if (SensesOf(config).empty()) return map;
+  const EncoderHub& hub = EncoderOf(config, SensesOf(config)[0]).hub;
+  WeightMap renamed;
+  for (const auto& [name, tensor] : map) {
+    const std::string_view root = IsOfEncoder(tensor.bands[0].weight) ? hub.root : hub.text_root;
+    renamed[name == kHubHead ? fmt::format("{}{}", hub.before_head, name)
+                             : fmt::format("{}{}", root, name.substr(name.find('.') + 1))] = tensor;
+  }
+  return renamed;
 }
 
 }  // namespace weft

@@ -40,6 +40,8 @@ struct HubTensor {
   int64_t rows = 0, columns = 0;
   int64_t planes = 0;  // The size of a first axis that counts matrices, if there is one.
   bool vector = false;
+  bool scalar = false;
+  Shape window;  // Of a convolution: the axes that its rows are stored as.
   bool depthwise = false;  // An axis of size 1 lies between the two.
   bool learned = true;     // Else it is kept in float32.
   bool transposed = false;
@@ -54,5 +56,9 @@ inline constexpr std::string_view kHubHead = "lm_head.weight";
 // For one model, in our form and in theirs. Throws unless the family's links cover each of our weights exactly.
 // Without a form for the experts, it is that of an export.
 WeightMap MapWeights(const Config& ours, const Config& theirs, std::optional<HubExperts::Form> form = {});
+
+// The same tensors under the names that a model with encoders has in its files. A map's are those of a text model's
+// files, with the encoders below the same root.
+WeightMap AsInFiles(const Config& config, const WeightMap& map);
 
 }  // namespace weft

@@ -6,7 +6,9 @@
 
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
+#include "weft/models/encoders/encoder.h"
 #include "weft/models/family.h"
+#include "weft/pretrained/encoder_config.h"
 #include "weft/pretrained/hub_config.h"
 #include "weft/pretrained/json_fields.h"
 
@@ -127,19 +129,25 @@ Json TokenFields(const Config& c, std::optional<int32_t> bos) {
 // What a config.json fails to say shows as a key that does not come back from it.
 void RequireSameModel(const Config& wanted, const Config& read) {
   Strings lost;
+  const auto compare = [&](std::string_view name, const Config& ours, const Config& theirs) {
+    const std::string value = FindKey(name)->Get(ours);
+    if (value != FindKey(name)->Get(theirs)) lost.push_back(fmt::format("{}={}", name, value));
+  };
+  const Config wanted_text = TextOnly(wanted);
+  const Config read_text = TextOnly(read);
   for (const std::string_view name : KeysOfGroup("Model")) {
-    const std::string value = FindKey(name)->Get(wanted);
-    if (!Contains("decoder_block|eos_token_ids|mtp_num_layers|mtp_norm_main_hidden_state", name) &&
-        value != FindKey(name)->Get(read)) {
-      lost.push_back(fmt::format("{}={}", name, value));
+    if (!Contains("decoder_block|eos_token_ids|mtp_num_layers|mtp_norm_main_hidden_state", name)) {
+      compare(name, wanted_text, read_text);
     }
   }
+  for (const std::string& name : StoredEncoderKeys(wanted)) compare(name, wanted, read);
   Require(lost.empty(), "it has no way to say {}", fmt::join(lost, ", "));
 }
 
 }  // namespace
 
-HubConfig WriteHubConfig(const Config& config, std::optional<int32_t> bos) {
+HubConfig WriteHubConfig(const Config& config, const Tokenizer* tokenizer) {
+  const std::optional<int32_t> bos = tokenizer != nullptr ? tokenizer->named_bos() : std::nullopt;
   const Family& family = FamilyOf(config);
   const HubFormat& hub = HubFormatOf(config);
   Require(!hub.model_type.empty(), "transformers has no model like decoder_block={}", family.block);
@@ -155,12 +163,15 @@ HubConfig WriteHubConfig(const Config& config, std::optional<int32_t> bos) {
   if (family.rotary) json.update(RotationFields(c, family));
   json.update(TokenFields(c, bos));
   if (JsonFields fields(json); hub.write != nullptr) hub.write(c, fields);
+  if (!SensesOf(c).empty()) json = WithEncoders(c, std::move(json), tokenizer);
 
   HubConfig result{json.dump(2) + "\n", TokenFields(c, bos).dump(2) + "\n"};
   try {
     Require(!hub.heads_divide_width || c.emb_dim % c.num_query_heads == 0,
             "it needs base_emb_dim to be a multiple of base_num_query_heads");
     result.model = ReadHubConfig(result.config_json);
+    result.model.use_multimodal = c.use_multimodal;
+    result.model.use_audio = c.use_audio;
     RequireSameModel(c, result.model);
   } catch (const Error& error) {
     Fail("transformers' {} cannot express this model: {}", hub.architecture, error.what());

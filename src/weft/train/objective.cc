@@ -163,7 +163,7 @@ Objective TraceLoss(const Config& config, Variables& variables, const Tensors& b
 Objective TraceGradients(const Config& config, Variables& variables, Tensors batch, const Tensor& step,
                          const Tensor& first_row) {
   Tracer tracer(config, variables, batch);
-  if (step && config.enable_dropout && config.dropout_rate > 0) {
+  if (step && config.enable_dropout && (config.dropout_rate > 0 || config.projector_dropout_for_vit > 0)) {
     batch.push_back(DropoutKeys(config, step, first_row ? first_row : Full({kI32}, 0), batch[kInputs].size(0)));
   }
   QuantizedStep quantized{step};

@@ -26,7 +26,7 @@ struct EncoderHub {
   Links modules;
   std::string_view layers;
   Links layer_modules;
-  Link deep_modules;  // Lists of modules, with one for each of deepstack_visual_indexes_for_vit,
+  std::string_view deep_modules;  // A list with one for each of deepstack_visual_indexes_for_vit,
   Links in_deep_modules;  // and what each of those holds.
 
   // What a file has in place of the root: for the text model, and for this encoder. And what it has before the head.

@@ -128,7 +128,7 @@ Encoder Qwen3VlTower() {
                   .layers = "visual.blocks",
                   .layer_modules = EncoderLayerModules({"norm1", "attn.qkv", "attn.qkv", "attn.qkv", "attn.proj", "norm2",
                                                         "mlp.linear_fc1", "mlp.linear_fc2"}),
-                  .deep_modules = {"tower/deep_", "visual.deepstack_merger_list."},
+                  .deep_modules = "visual.deepstack_merger_list",
                   .in_deep_modules = {{"norm", "norm"}, {"wi", "linear_fc1"}, {"wo", "linear_fc2"}}}};
 }
 
@@ -168,7 +168,7 @@ Encoder OmniTower() {
   hub.modules = TowerModules() + Links{{"projector/norm", "visual.merger.ln_q"},
                                        {"projector/wi", "visual.merger.mlp.0"},
                                        {"projector/wo", "visual.merger.mlp.2"}};
-  hub.deep_modules.theirs = "visual.merger_list.";
+  hub.deep_modules = "visual.merger_list";
   hub.in_deep_modules = {{"norm", "ln_q"}, {"wi", "mlp.0"}, {"wo", "mlp.2"}};
   hub.text_root = "thinker.model.";
   hub.root = hub.before_head = "thinker.";

@@ -45,6 +45,7 @@ const Encoding& EncodingOf(const Config& config, const Placement& placement, con
 void ExportGguf(Config config, const Pretrained& model, const Path& file) {
   Require<UsageError>(file.has_filename() && !Inspect(file).exists(),
                       "{} already exists, or is a folder. Name a new file, such as model.gguf", file.string());
+  config = RequireTextOnly(config, "GGUF");
   const Config theirs = WriteHubConfig(config).model;
   gguf::Fields fields;
   gguf::AddArchitecture(theirs, fields);
