@@ -107,10 +107,6 @@ TEST_P(Encoders, GiveItsLogits) {
 
 TEST_P(Encoders, GiveItsGradients) { it_.ExpectGradientsAgree(/*padded=*/true, *Perceiver::Cpu()); }
 
-TEST_P(Encoders, GiveItsGradientsThroughXla) {
-  XLA_HERE
-}
-
 TEST_P(Encoders, AreExportedWithTheSameBits) {
   const TempFolder temporary;
   const char* kept = std::getenv("WEFT_KEEP_EXPORTS");
@@ -132,6 +128,14 @@ INSTANTIATE_TEST_SUITE_P(Families, Encoders,
                          testing::Values("gemma3", "gemma4", "gemma4_small", "llama4", "qwen3_vl", "qwen3_vl_moe",
                                          "qwen3_5", "qwen3_omni_moe"),
                          [](const auto& info) { return info.param; });
+
+// Between them, these have every op of the encoders.
+TEST(EncodersThroughXla, GiveTransformersGradients) {
+  SKIP_WITHOUT_CPU_PLUGIN();
+  for (const char* name : {"gemma4", "llama4", "qwen3_omni_moe"}) {
+    Perceiver(name).ExpectGradientsAgree(/*padded=*/false, *OpenCpuPlugin());
+  }
+}
 
 TEST(AudioEncoders, TakeASoundThatIsShorterThanAChunk) {
   const Perceiver it("qwen3_omni_moe");
