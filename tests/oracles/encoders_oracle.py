@@ -149,7 +149,7 @@ def rectangles(prompt: Prompt, ahead: bool) -> None:
 
 def images_and_video(prompt: Prompt, omni: bool) -> None:
     def group(token: int, rows: int, columns: int, framed: bool = True) -> torch.Tensor:
-        prompt.text(framed, *[START] * framed)
+        prompt.text(int(framed), *[START] * framed)
         patches = prompt.group(token, torch.randn(rows, columns, 3 * 2 * PATCH * PATCH))
         prompt.text(0, *[END] * framed)
         return patches

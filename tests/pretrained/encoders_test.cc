@@ -7,6 +7,7 @@
 #include "support/pjrt.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops/layout.h"
+#include "weft/graph/ops/source.h"
 #include "weft/models/encoders/encode.h"
 #include "weft/pretrained/gguf/export.h"
 #include "weft/pretrained/weight_map.h"
