@@ -44,12 +44,14 @@ weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgC
              PkgConfig::xxhash)
 weft_library(jinja PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json PkgConfig::utf8proc)
 weft_library(chat PUBLIC weft_jinja weft_tokenizer weft_config)
+weft_library(media PUBLIC weft_tokenizer weft_config PRIVATE PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json)
+weft_test_libraries(media weft_checkpoint PkgConfig::zlib)
 weft_library(data PUBLIC weft_tokenizer PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson PkgConfig::xxhash
              PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c weft_cluster)
 weft_test_libraries(data PkgConfig::zlib PkgConfig::zstd Crc32c::crc32c)
 weft_library(checkpoint PUBLIC weft_hub weft_cluster PRIVATE nlohmann_json::nlohmann_json Crc32c::crc32c)
 weft_library(report PUBLIC weft_base PRIVATE httplib::httplib Crc32c::crc32c nlohmann_json::nlohmann_json)
-weft_library(pretrained PUBLIC weft_lora weft_chat weft_checkpoint PRIVATE weft_runtime
+weft_library(pretrained PUBLIC weft_lora weft_chat weft_media weft_checkpoint PRIVATE weft_runtime
              nlohmann_json::nlohmann_json)
 weft_test_libraries(pretrained weft_train)
 weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway weft_report nlohmann_json::nlohmann_json

@@ -26,6 +26,13 @@ dependencies:
   - libcrc32c=1.1
   - libarrow=25.0
   - libparquet=25.0
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - libwebp-base=1.6
+  - giflib=6.1
+  - libexif=0.6
+  - libsndfile=1.2
+  - soxr=0.1
   - openmpi=5.0
   - gtest=1.17
   - gmock=1.17

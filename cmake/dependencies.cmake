@@ -16,6 +16,8 @@ find_package(Snappy REQUIRED)
 find_package(Crc32c REQUIRED)
 find_package(httplib REQUIRED)
 pkg_check_modules(arrow REQUIRED IMPORTED_TARGET arrow parquet)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libpng libwebpdemux libexif sndfile soxr)
+find_package(GIF 5.1 REQUIRED)
 # glibc has iconv built in, but where GNU libiconv is installed (as in conda) its header comes first.
 find_library(ICONV_LIBRARY iconv)
 if(ICONV_LIBRARY)

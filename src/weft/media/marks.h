@@ -12,9 +12,9 @@ namespace weft {
 struct MarkedMedia {
   const MediaPieces& of(Sense sense) const { return pieces[static_cast<size_t>(sense)]; }
 
-  Array marks;                   // float32 [tokens, mark::kCount]. Slots count from 0, with those of audio's padding.
+  Array marks;  // float32 [tokens, mark::kCount]. Slots count from 0, with those of audio's padding.
   std::array<MediaPieces, 2> pieces;  // By Sense, joined in the order of the text.
-  float shift = 0;               // mark::kTime, kRow and kColumn of each token that follows, such as a generated one.
+  float shift = 0;  // mark::kTime, kRow and kColumn of each token that follows, such as a generated one.
 };
 
 // Marks the tokens that stand for media. Immutable, cheap to copy and thread-safe.

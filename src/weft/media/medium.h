@@ -54,6 +54,9 @@ Medium LoadMedium(const Config& config, MediumKind kind, const Path& path, Detai
 // Those of image_path, video_path and audio_path, in that order.
 std::vector<Medium> LoadPromptMedia(const Config& config);
 
+// All padding. Throws if memory would not hold them.
+MediaPieces BlankPieces(const PieceShape& shape, int64_t count);
+
 // One after another, with their groups numbered anew, and then padding up to `least` pieces.
 MediaPieces JoinPieces(const PieceShape& shape, std::span<const MediaPieces> parts, int64_t least = 0);
 

@@ -1,0 +1,136 @@
+#include "weft/media/ffmpeg.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <ranges>
+
+#include "weft/base/environment.h"
+#include "weft/base/error.h"
+#include "weft/base/process.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t kMostFilmFrames = 1 << 19;  // Nearly five hours, at 30 a second.
+
+std::string FindFfmpeg() {
+  const std::string folders = Variable({"PATH"});
+  for (const auto folder : std::views::split(folders, ':')) {
+    const Path program = Path(std::string(folder.begin(), folder.end())) / "ffmpeg";
+    if (program.is_absolute() && IsFile(program) && access(program.c_str(), X_OK) == 0) return program;
+  }
+  Fail(
+      "it needs the ffmpeg program, which is not on the PATH. Install it, or convert the file: a video to a folder of "
+      "images, and a sound to WAV, FLAC, Ogg or MP3");
+}
+
+// One run, and what it writes. Its complaints go to standard error.
+class Ffmpeg {
+ public:
+  Ffmpeg(const Path& file, const Strings& options) {
+    Require(!IsUrl(file) && IsFile(file), "ffmpeg is given only files on a disk");
+    Strings arguments{FindFfmpeg(), "-nostdin", "-loglevel", "error", "-xerror"};
+    // A name or a playlist could otherwise lead it to the network.
+    arguments.insert(arguments.end(), {"-protocol_whitelist", "file", "-max_pixels", std::to_string(kMostImagePixels),
+                                       "-i", "file:" + std::filesystem::absolute(file).string()});
+    arguments.insert(arguments.end(), options.begin(), options.end());
+    arguments.emplace_back("pipe:1");
+
+    std::array<int, 2> ends{};
+    Require(pipe(ends.data()) == 0, "cannot make a pipe for ffmpeg: {}", std::strerror(errno));
+    for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+    output_.reset(fdopen(ends[0], "r"));
+    const Stream writing(fdopen(ends[1], "w"));
+    const Stream nothing(std::fopen("/dev/null", "re"));
+    Require(output_ && writing && nothing, "cannot open the streams of ffmpeg: {}", std::strerror(errno));
+    process_.emplace(std::move(arguments), fileno(nothing.get()), ends[1]);
+  }
+
+  // Whether it filled `into`.
+  bool Read(std::span<uint8_t> into) { return std::fread(into.data(), 1, into.size(), output_.get()) == into.size(); }
+
+  std::string ReadRest() {
+    std::string text;
+    std::array<char, 1 << 14> block{};
+    while (const size_t count = std::fread(block.data(), 1, block.size(), output_.get())) {
+      text.append(block.data(), count);
+      Require(std::ssize(text) <= kMostMediumBytes, "it decodes to more than {} bytes", kMostMediumBytes);
+    }
+    return text;
+  }
+
+  bool Succeeded() { return process_->Wait() == 0; }
+
+ private:
+  struct Closer {
+    void operator()(std::FILE* stream) const { std::fclose(stream); }
+  };
+  using Stream = std::unique_ptr<std::FILE, Closer>;
+
+  Stream output_;
+  std::optional<Process> process_;
+};
+
+// In halves, since ffmpeg limits an expression's depth.
+std::string IsAnyFrameOf(std::span<const int64_t> indices) {
+  if (indices.size() == 1) return fmt::format("eq(n,{})", indices[0]);
+  const size_t half = indices.size() / 2;
+  return fmt::format("({}+{})", IsAnyFrameOf(indices.first(half)), IsAnyFrameOf(indices.subspan(half)));
+}
+
+void ReadFilm(const Path& file, ImageSize size, std::span<const int64_t> indices, const Video::Sink& sink) {
+  const std::string filters = fmt::format("select='{}',scale={}:{}", IsAnyFrameOf(indices), size.width, size.height);
+  Ffmpeg ffmpeg(file, {"-map", "0:V:0", "-fps_mode", "passthrough", "-vf", filters, "-frames:v",
+                       std::to_string(indices.size()), "-pix_fmt", "rgb24", "-f", "rawvideo"});
+  Image frame(size);
+  for (const int64_t index : indices) {
+    Require(ffmpeg.Read(frame.pixels), "ffmpeg did not give its frame {}", index);
+    sink(frame);
+  }
+}
+
+}  // namespace
+
+// A container's own count of frames may be absent or wrong, so ffmpeg decodes them and lists one on each line.
+Video OpenWithFfmpeg(const Path& file) {
+  Ffmpeg ffmpeg(file, {"-map", "0:V:0", "-fps_mode", "passthrough", "-frames:v", std::to_string(kMostFilmFrames + 1),
+                       "-f", "framecrc"});
+  const std::string listing = ffmpeg.ReadRest();
+  Require(ffmpeg.Succeeded(),
+          "ffmpeg could not read a video from it. If it plays, encode it anew; ffmpeg must be 5.1 or later");
+
+  Video video;
+  double numerator = 0, denominator = 0, first = 0, last = 0;
+  for (const auto part : std::views::split(listing, '\n')) {
+    const std::string line(part.begin(), part.end());
+    // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): what they give is checked below.
+    std::sscanf(line.c_str(), "#tb 0: %lf/%lf", &numerator, &denominator);
+    std::sscanf(line.c_str(), "#dimensions 0: %" SCNd64 "x%" SCNd64, &video.size.width, &video.size.height);
+    if (std::sscanf(line.c_str(), "0, %*f, %lf", &last) == 1 && video.frames++ == 0) first = last;
+    // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
+  }
+  Require(video.frames > 0 && numerator > 0 && denominator > 0, "ffmpeg found no frames in it");
+  Require(video.frames <= kMostFilmFrames, "it has more than {} frames. Cut it", kMostFilmFrames);
+  video.size = Image(video.size, Detail::kCounted).size;
+  video.rate = denominator / numerator * (last > first ? static_cast<double>(video.frames - 1) / (last - first) : 1);
+  video.read = std::bind_front(ReadFilm, file, video.size);
+  return video;
+}
+
+std::string SoundWithFfmpeg(const Path& file, double most_seconds) {
+  // Unlike WAV, AU need not begin with its length.
+  Ffmpeg ffmpeg(file, {"-map", "0:a:0", "-t", fmt::format("{:.3f}", most_seconds), "-c:a", "pcm_f32be", "-f", "au"});
+  std::string bytes = ffmpeg.ReadRest();
+  Require(ffmpeg.Succeeded(), "ffmpeg found no sound in it");
+  return bytes;
+}
+
+}  // namespace weft
