@@ -1,4 +1,4 @@
-"""Checks that folders include only from those above them in docs/architecture.md, and that the docs' links work."""
+"""Checks that folders include only from those above them, that no two types share a name, and that links work."""
 
 import re
 import sys
@@ -22,6 +22,22 @@ def folder_faults() -> Iterator[str]:
                     yield f"{path}: {folder} may not include from {used}, which is not above it in {ARCHITECTURE}"
 
 
+def twin_type_faults() -> Iterator[str]:
+    """The linker would silently take one type's inline functions for the other's."""
+    seen: dict[tuple[str, str], Path] = {}
+    for path in sorted(SOURCE.rglob("*.h")):
+        namespaces: list[str] = []
+        for line in path.read_text().splitlines():
+            if opened := re.match(r"namespace ([\w:]*) ?\{", line):
+                namespaces.append(opened[1])
+            elif line.startswith("}  // namespace"):
+                namespaces.pop()
+            elif defined := re.match(r"(?:struct|class|enum class|enum) (\w+)(?: [^;]*)? \{", line):
+                first = seen.setdefault(("::".join(namespaces), defined[1]), path)
+                if first != path:
+                    yield f"{path}: {first} defines {defined[1]} too"
+
+
 def anchors(page: Path) -> set[str]:
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -37,4 +53,4 @@ def link_faults() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join([*folder_faults(), *link_faults()]) or 0)
+    sys.exit("\n".join([*folder_faults(), *twin_type_faults(), *link_faults()]) or 0)

@@ -132,7 +132,9 @@ class Prompt:
 def squares(prompt: Prompt, side: int, ahead: bool) -> None:
     pixels = torch.randn(2, 3, side, side)
     for image in pixels:
-        prompt.group(IMAGE, image.unfold(1, PATCH, PATCH).unfold(2, PATCH, PATCH).permute(1, 2, 0, 3, 4).flatten(2), ahead)
+        prompt.group(
+            IMAGE, image.unfold(1, PATCH, PATCH).unfold(2, PATCH, PATCH).permute(1, 2, 0, 3, 4).flatten(2), ahead
+        )
         prompt.text(2)
     prompt.arguments["pixel_values"] = pixels
 
@@ -165,7 +167,9 @@ def images_and_video(prompt: Prompt, omni: bool) -> None:
 
 
 def chunks(spectrogram: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.pad(spectrogram, (0, -spectrogram.shape[1] % 100)).T.reshape(1, -1, 100 * len(spectrogram))
+    return torch.nn.functional.pad(spectrogram, (0, -spectrogram.shape[1] % 100)).T.reshape(
+        1, -1, 100 * len(spectrogram)
+    )
 
 
 def sound(prompt: Prompt) -> None:

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <regex>
 
 #include "pretrained/models.h"
 #include "support/pjrt.h"
@@ -15,13 +16,23 @@
 namespace weft {
 namespace {
 
+// transformers 5 saves Gemma 3's tower without a level that the published files have, and that all versions read.
+NamedArrays ReadAsPublished(const Path& file) {
+  NamedArrays arrays;
+  const std::regex tower("(^|/)vision_tower");
+  for (const auto& [name, array] : ReadSafetensors(file)) {
+    arrays[std::regex_replace(name, tower, "$&.vision_model")] = array;
+  }
+  return arrays;
+}
+
 class Perceiver {
  public:
   explicit Perceiver(const std::string& name, const Strings& changes = {})
       : folder(Fixture("multimodal") / name),
         model(Pretrained::Open(folder)),
         config(model->config()),
-        record(ReadSafetensors(folder / "record.safetensors")) {
+        record(ReadAsPublished(folder / "record.safetensors")) {
     config.use_multimodal = true;
     config.use_audio = record.contains("audio_values");
     weights = WeightsOf(*model, config);
@@ -63,7 +74,8 @@ class Perceiver {
   }
 
   void ExpectGradientsAgree(bool padded, Backend& backend) const {
-    const Body differentiate = [&](Variables& variables, const Pass& pass, const Tensor& inputs, const Tensor& targets) {
+    const Body differentiate = [&](Variables& variables, const Pass& pass, const Tensor& inputs,
+                                   const Tensor& targets) {
       const Tensor scored = Cast(Equal(Iota(inputs.shape(), 0), padded ? 1 : 0), kF32);
       const Loss loss = CrossEntropy(TraceModel(config, variables, pass, inputs), targets, scored);
       return Differentiate({ParametersOf(variables.weights), {loss.total}}).gradients;
@@ -113,7 +125,7 @@ TEST_P(Encoders, AreExportedWithTheSameBits) {
   const char* kept = std::getenv("WEFT_KEEP_EXPORTS");
   const Path copy = (kept != nullptr ? Path(kept) : temporary.path()) / GetParam();
   Export(it_.config, *it_.model, copy);
-  const NamedArrays before = ReadSafetensors(it_.folder / "model.safetensors");
+  const NamedArrays before = ReadAsPublished(it_.folder / "model.safetensors");
   const NamedArrays after = ReadSafetensors(copy / "model.safetensors");
   EXPECT_EQ(after.size(), before.size());
   for (const auto& [name, array] : before) EXPECT_TRUE(after.contains(name) && SameBits(after.at(name), array)) << name;
@@ -202,8 +214,9 @@ TEST(KeysOfEncoders, AreRefusedByNameWhereTheyDoNotFit) {
                                           {"qwen3_omni_moe", "output_dim_for_audio=3"},
                                           {"qwen3_omni_moe", "max_source_positions_for_audio=12"}}) {
     const Perceiver it(std::string(name), {std::string(change)});
-    EXPECT_THAT([&] { ModelWeights(it.config); },
-                testing::ThrowsMessage<UsageError>(testing::HasSubstr(std::string(change.substr(0, change.find('='))))));
+    EXPECT_THAT(
+        [&] { ModelWeights(it.config); },
+        testing::ThrowsMessage<UsageError>(testing::HasSubstr(std::string(change.substr(0, change.find('='))))));
   }
 }
 
@@ -234,7 +247,8 @@ TEST(ImportOfEncoders, ATowerThatWeftLacksLeavesTheTextModel) {
   const TempFolder copy;
   std::filesystem::copy(Fixture("multimodal/gemma3"), copy.path());
   nlohmann::json file = nlohmann::json::parse(ReadFile(copy / "config.json", 1 << 20));
-  for (const nlohmann::json& section : {nlohmann::json{{"hidden_act", "relu"}}, {{"patch_size", -1}}, nlohmann::json(3)}) {
+  for (const nlohmann::json& section :
+       {nlohmann::json{{"hidden_act", "relu"}}, {{"patch_size", -1}}, nlohmann::json(3)}) {
     file["vision_config"] = section;
     WriteFile(copy / "config.json", file.dump());
     EXPECT_EQ(Pretrained::Open(copy.path())->config().vision_encoder_block, "none");

@@ -50,7 +50,9 @@ Config TextOnly(Config c) {
 
 bool Has(const Config& c, Sense sense) { return sense == Sense::kVision ? c.use_multimodal : c.use_audio; }
 
-PieceShape PieceShapeOf(const Config& c, Sense sense) { return sense == Sense::kVision ? PatchShape(c) : ChunkShape(c); }
+PieceShape PieceShapeOf(const Config& c, Sense sense) {
+  return sense == Sense::kVision ? PatchShape(c) : ChunkShape(c);
+}
 
 int64_t ImageTokens(const Config& c) {
   if (c.vision_output_length > 0) return c.vision_output_length;
@@ -68,6 +70,8 @@ bool SeesAhead(const Config& c) {
   return c.use_multimodal && c.use_bidirectional_image_attention && c.vision_encoder_block.starts_with("gemma");
 }
 
-int64_t SlotDepth(const Config& c) { return 1 + (c.use_multimodal ? std::ssize(c.deepstack_visual_indexes_for_vit) : 0); }
+int64_t SlotDepth(const Config& c) {
+  return 1 + (c.use_multimodal ? std::ssize(c.deepstack_visual_indexes_for_vit) : 0);
+}
 
 }  // namespace weft

@@ -285,11 +285,12 @@ constexpr std::string_view kMissingModels =
 }  // namespace
 
 std::vector<std::string> Preset::AllKeys() const {
-  std::vector<std::string> parts{std::string(implied), std::string(own),
-          fmt::format("base_emb_dim: {}, base_num_query_heads: {}, base_num_kv_heads: {}, head_dim: {}, "
-                      "base_mlp_dim: {}, base_num_decoder_layers: {}, vocab_size: {}",
-                      width, query_heads, kv_heads, head_dim, mlp_dim, layers, vocabulary),
-          std::string(family)};
+  std::vector<std::string> parts{
+      std::string(implied), std::string(own),
+      fmt::format("base_emb_dim: {}, base_num_query_heads: {}, base_num_kv_heads: {}, head_dim: {}, "
+                  "base_mlp_dim: {}, base_num_decoder_layers: {}, vocab_size: {}",
+                  width, query_heads, kv_heads, head_dim, mlp_dim, layers, vocabulary),
+      std::string(family)};
   for (const auto& [starts, keys] : kEncoders) {
     const auto fits = [&](std::string_view start) { return names.starts_with(start); };
     if (std::ranges::any_of(Words(starts), fits)) parts.emplace_back(keys);

@@ -158,15 +158,15 @@ void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
 
 void CheckEncoders(const Config& c, const Family& family, Faults& faults) {
   for (const Sense sense : SensesOf(c)) {
-    const Encoder& encoder = EncoderOf(c, sense);
+    const MediaEncoder& encoder = EncoderOf(c, sense);
     faults.AddIf(!Contains(encoder.decoders, family.block),
                  fmt::format("the {} of {} needs decoder_block={}", ScopeOf(sense), encoder.block,
                              fmt::join(Words(encoder.decoders), " or ")));
   }
   if (!c.use_multimodal) return;
-  const Encoder& tower = EncoderOf(c, Sense::kVision);
+  const MediaEncoder& tower = EncoderOf(c, Sense::kVision);
   const std::string when = fmt::format("with vision_encoder_block={}", tower.block);
-  for (const Encoder& other : Towers()) {
+  for (const MediaEncoder& other : Towers()) {
     for (const std::string_view key : Words(other.keys)) {
       const bool says_the_same = key == "conv_stride_for_vit" && c.conv_stride_for_vit == c.patch_size_for_vit;
       faults.IgnoredIf(!Contains(tower.keys, key) && !says_the_same, key, when);

@@ -70,7 +70,7 @@ void ReadEncoders(const Json& file, std::string_view text, Config& config) {
     if (there) ReadEncoder(holder, hub, config);
     return there;
   };
-  for (const Encoder& tower : Towers()) {
+  for (const MediaEncoder& tower : Towers()) {
     if (read(tower.hub)) config.vision_encoder_block = tower.block;
   }
   read(EncoderOf(config, Sense::kAudio).hub);
@@ -102,7 +102,8 @@ Strings StoredEncoderKeys(const Config& config) {
     for (const auto& [key, value] : implied.items()) keys.push_back(key);
   }
   std::erase(keys, "image_size_for_vit");  // It has several spellings, and is always said.
-  if (config.use_multimodal && config.vision_encoder_block == "qwen3_omni") keys.emplace_back("position_id_per_seconds");
+  if (config.use_multimodal && config.vision_encoder_block == "qwen3_omni")
+    keys.emplace_back("position_id_per_seconds");
   return keys;
 }
 

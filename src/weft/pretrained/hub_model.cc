@@ -92,7 +92,7 @@ class HubModel final : public Pretrained {
  private:
   struct Stored {
     std::string name;  // In the files.
-    StoredTensor tensor;
+    FileTensor tensor;
   };
 
   // Those that the config has a use for.

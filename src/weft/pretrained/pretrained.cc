@@ -43,7 +43,8 @@ class Checkpoint final : public Pretrained {
     NamedPieces all = into;
     if (config_.use_multimodal || config_.use_audio) {  // An encoder that is not wanted has no pieces.
       for (const Weight& weight : ModelWeights(config_)) {
-        if (IsOfEncoder(weight.name)) all.try_emplace(weight.name, Pieces{.dtype = weight.parameter.dtype(), .shape = weight.parameter.shape()});
+        if (IsOfEncoder(weight.name))
+          all.try_emplace(weight.name, Pieces{.dtype = weight.parameter.dtype(), .shape = weight.parameter.shape()});
       }
     }
     LoadParams(folder_, all);

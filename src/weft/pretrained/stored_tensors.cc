@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-StoredTensor Plain(const WeightFiles& files, const std::string& name) {
+FileTensor Plain(const WeightFiles& files, const std::string& name) {
   const WeightFiles::Entry& entry = files.entries().at(name);
   Require(entry.dtype && IsFloat(*entry.dtype),
           "tensor '{}' is {}, and Weft reads only floats of 16 or 32 bits, or what quantization_config describes", name,
@@ -24,7 +24,7 @@ StoredTensor Plain(const WeightFiles& files, const std::string& name) {
 }
 
 // DeepSeek V4's table of experts.
-StoredTensor Integers(const WeightFiles& files, const std::string& name) {
+FileTensor Integers(const WeightFiles& files, const std::string& name) {
   const WeightFiles::Entry& entry = files.entries().at(name);
   Require(entry.shape.size() == 2 && entry.bytes == 8 * Count(entry.shape), "tensor '{}' is {}, and not a table", name,
           entry.Describe());
@@ -54,8 +54,8 @@ std::array<float, 256> E4M3Values() {
 }
 
 // A matrix, or a stack of them, in which each block has a scale.
-StoredTensor BlockScaled(const WeightFiles& files, const std::string& name, const std::string& scales_name,
-                         const Shape& block) {
+FileTensor BlockScaled(const WeightFiles& files, const std::string& name, const std::string& scales_name,
+                       const Shape& block) {
   const WeightFiles::Entry& entry = files.entries().at(name);
   const Shape& whole = entry.shape;
   Require(entry.code == "F8_E4M3" && (whole.size() == 2 || whole.size() == 3) && entry.bytes == Count(whole),
@@ -63,7 +63,7 @@ StoredTensor BlockScaled(const WeightFiles& files, const std::string& name, cons
   const size_t rows = whole.size() - 2;
   Shape blocks = whole;
   for (const size_t i : {0, 1}) blocks[rows + i] = (whole[rows + i] + block[i] - 1) / block[i];
-  const StoredTensor scales = Plain(files, scales_name);
+  const FileTensor scales = Plain(files, scales_name);
   Require(scales.shape == blocks, "tensor '{}' is {}, and with weight_block_size [{}] should be [{}]", scales_name,
           scales.description, fmt::join(block, ", "), fmt::join(blocks, ", "));
 
@@ -89,7 +89,7 @@ StoredTensor BlockScaled(const WeightFiles& files, const std::string& name, cons
 
 // The experts' matrices [experts, inputs, outputs] in MXFP4, stored by output: 32 inputs share a power of two, and each
 // byte has two of them, the earlier in its low half.
-StoredTensor Mxfp4(const WeightFiles& files, const std::string& name) {
+FileTensor Mxfp4(const WeightFiles& files, const std::string& name) {
   constexpr int64_t kBlock = 32;
   const std::string blocks_name = name + "_blocks";
   const std::string scales_name = name + "_scales";
@@ -129,12 +129,12 @@ StoredTensor Mxfp4(const WeightFiles& files, const std::string& name) {
 
 }  // namespace
 
-std::map<std::string, StoredTensor> StoredTensors(const WeightFiles& files, const HubQuantization& quantization,
-                                                  const std::function<bool(const std::string&)>& wanted) {
+std::map<std::string, FileTensor> StoredTensors(const WeightFiles& files, const HubQuantization& quantization,
+                                                const std::function<bool(const std::string&)>& wanted) {
   constexpr std::string_view kScales = "_scale_inv";
   const bool fp8 = quantization.method == "fp8";
   const auto has = [&](const std::string& name) { return files.entries().contains(name); };
-  std::map<std::string, StoredTensor> tensors;
+  std::map<std::string, FileTensor> tensors;
   for (const auto& [name, entry] : files.entries()) {
     if (!wanted(name) || (fp8 && name.ends_with(kScales) && has(name.substr(0, name.size() - kScales.size()))))
       continue;

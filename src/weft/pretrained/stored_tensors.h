@@ -7,7 +7,7 @@
 namespace weft {
 
 // A tensor of a Hugging Face model as floats, however its files hold it.
-struct StoredTensor {
+struct FileTensor {
   std::optional<DType> dtype;  // None if it is decoded from narrower numbers.
   Shape shape;
   std::string description;
@@ -15,7 +15,7 @@ struct StoredTensor {
 };
 
 // Those that are `wanted`, by the files' names. Scales are no tensors of their own. Throws if one cannot be decoded.
-std::map<std::string, StoredTensor> StoredTensors(const WeightFiles& files, const HubQuantization& quantization,
-                                                  const std::function<bool(const std::string&)>& wanted);
+std::map<std::string, FileTensor> StoredTensors(const WeightFiles& files, const HubQuantization& quantization,
+                                                const std::function<bool(const std::string&)>& wanted);
 
 }  // namespace weft

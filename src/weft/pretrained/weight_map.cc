@@ -88,7 +88,8 @@ class Mapper {
 
   void LinkEncoder(Sense sense, PlacedLinks& links) const {
     const EncoderHub& hub = EncoderOf(config_, sense).hub;
-    const auto add = [&](const Links& modules, const std::string& our_path, int64_t index, const std::string& their_path) {
+    const auto add = [&](const Links& modules, const std::string& our_path, int64_t index,
+                         const std::string& their_path) {
       for (const auto& [ours, theirs] : modules) {
         links.push_back({{fmt::format("{}/{}{}", ScopeOf(sense), our_path, ours), index},
                          fmt::format("{}.{}{}", hub_.root, their_path, theirs)});
@@ -97,7 +98,8 @@ class Mapper {
     add(hub.modules, "", 0, "");
     for (const EncoderStack& stack : StacksOf(config_, sense)) {
       for (int64_t i = 0; i < stack.count; ++i) {
-        add(hub.layer_modules, fmt::format("tower/{}/", stack.name), i, fmt::format("{}.{}.", hub.layers, stack.first + i));
+        add(hub.layer_modules, fmt::format("tower/{}/", stack.name), i,
+            fmt::format("{}.{}.", hub.layers, stack.first + i));
       }
     }
     for (int64_t i = 0; i + 1 < SlotDepth(config_); ++i) {
@@ -140,10 +142,12 @@ class Mapper {
     const Shape& shape = found->second.shape;
     const int64_t columns = shape.empty() ? 1 : shape.back();
     const int64_t planes = shape.size() == 3 ? shape[0] : 0;
-    AddBand(
-        theirs,
-        {.rows = Count(shape) / columns / std::max<int64_t>(planes, 1), .planes = planes, .vector = shape.size() < 2, .scalar = shape.empty() && IsOfEncoder(place.path)},
-        {place.path, found->second.StartOf(place.index), columns, 0, columns});
+    AddBand(theirs,
+            {.rows = Count(shape) / columns / std::max<int64_t>(planes, 1),
+             .planes = planes,
+             .vector = shape.size() < 2,
+             .scalar = shape == Shape{1} && IsOfEncoder(place.path)},
+            {place.path, found->second.StartOf(place.index), columns, 0, columns});
     linked_.insert(place.path);
   }
 
@@ -162,8 +166,9 @@ class Mapper {
       const bool vector = leaf == "scale" || leaf == "bias";
       const int64_t count = Count(weight.shape);
       const bool convolves = module.starts_with("convolution") && !vector;
-      const int64_t rows =
-          vector ? 1 : (convolves || module == "out" || module == "out_proj" ? count / weight.shape.back() : weight.shape[0]);
+      const int64_t rows = vector ? 1
+                                  : (convolves || module == "out" || module == "out_proj" ? count / weight.shape.back()
+                                                                                          : weight.shape[0]);
       band.stride = count / rows;
       band.columns = fused ? band.stride * share.columns / share.all : band.stride;
       band.start = weight.StartOf(place.index) + (fused ? band.stride * share.first / share.all : 0);

@@ -41,7 +41,7 @@ struct HubTensor {
   int64_t planes = 0;  // The size of a first axis that counts matrices, if there is one.
   bool vector = false;
   bool scalar = false;
-  Shape window;  // Of a convolution: the axes that its rows are stored as.
+  Shape window;            // Of a convolution: the axes that its rows are stored as.
   bool depthwise = false;  // An axis of size 1 lies between the two.
   bool learned = true;     // Else it is kept in float32.
   bool transposed = false;

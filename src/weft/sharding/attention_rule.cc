@@ -14,7 +14,7 @@ namespace {
 // A scan whose step i has the keys and values of the device i places before this one.
 class Ring {
  public:
-  Ring(const Place& place, const Split& split, const Tensors& in) : Ring(place, split, in, place.GroupOf(split.axes)) {}
+  Ring(const Seat& place, const Split& split, const Tensors& in) : Ring(place, split, in, place.GroupOf(split.axes)) {}
 
   // The first five inputs of the op, for this step's keys.
   const Tensors& inputs() const { return inputs_; }
@@ -29,7 +29,7 @@ class Ring {
   }
 
  private:
-  Ring(const Place& place, const Split& split, const Tensors& in, const Group& group)
+  Ring(const Seat& place, const Split& split, const Tensors& in, const Group& group)
       : group_(group), scan_(group.size()) {
     const int size = group.size();
     const Tensor owner = Remainder(place.Index(split.axes) + size - scan_.Slice(Iota({size}, 0)), size);

@@ -15,7 +15,7 @@ namespace sharding {
 namespace {
 
 // This device's part of each element's index along `axis`.
-Tensor LocalIota(const Place& place, const Type& local, int axis, const Split& split) {
+Tensor LocalIota(const Seat& place, const Type& local, int axis, const Split& split) {
   Tensor index = Iota(local.shape, axis);
   if (split.axes.empty()) return index;
   const auto block = static_cast<double>(local.shape[axis]) / static_cast<double>(split.cycles);

@@ -12,9 +12,9 @@ using Shards = std::vector<Shard>;
 // Traces one device's part of one function: the whole step, or the body of a scan.
 class Partitioner {
  public:
-  explicit Partitioner(Place place, Pins pins = {}) : place_(std::move(place)), pins_(std::move(pins)) {}
+  explicit Partitioner(Seat place, Pins pins = {}) : place_(std::move(place)), pins_(std::move(pins)) {}
 
-  const Place& place() const { return place_; }
+  const Seat& place() const { return place_; }
   const Strategy& strategy() const { return place_.strategy; }
 
   void Run(const Function& function, const Shards& arguments);
@@ -34,7 +34,7 @@ class Partitioner {
  private:
   void Record(const Tensor& value, Shard shard);
 
-  Place place_;
+  Seat place_;
   Pins pins_;
   std::set<Tensor> terms_;
   std::map<Tensor, Shard> shards_;

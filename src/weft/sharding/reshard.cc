@@ -12,7 +12,7 @@ namespace {
 // Takes one move at a time, the cheapest first: those that shrink the shard, then exchanges, then gathers.
 class Planner {
  public:
-  Planner(const Place& place, Shard shard, const Sharding& to)
+  Planner(const Seat& place, Shard shard, const Sharding& to)
       : place_(place), x_(std::move(shard.local)), now_(std::move(shard.sharding)), to_(to) {}
 
   Tensor Run() {
@@ -128,7 +128,7 @@ class Planner {
     return !excess.empty() && Gather({excess.back()}, d);
   }
 
-  const Place& place_;
+  const Seat& place_;
   Tensor x_;
   Sharding now_;
   const Sharding& to_;
@@ -136,13 +136,13 @@ class Planner {
 
 }  // namespace
 
-Group Place::GroupOf(const MeshAxes& axes) const {
+Group Seat::GroupOf(const MeshAxes& axes) const {
   Require<UsageError>(!Has(axes, kMicrobatchAxis),
                       "in a pipeline, logical_axis_rules must cut activation_batch alike all through a layer");
   return strategy.mesh.GroupOf(axes);
 }
 
-Tensor Place::Index(const MeshAxes& axes) const {
+Tensor Seat::Index(const MeshAxes& axes) const {
   if (!Has(axes, kMicrobatchAxis)) return IndexIn(GroupOf(axes));
   Tensor index = Index({});
   for (const std::string& axis : axes) {
@@ -151,7 +151,7 @@ Tensor Place::Index(const MeshAxes& axes) const {
   return index;
 }
 
-Tensor Reshard(const Place& place, Shard shard, const Sharding& to) {
+Tensor Reshard(const Seat& place, Shard shard, const Sharding& to) {
   return Planner(place, std::move(shard), to).Run();
 }
 

@@ -8,7 +8,7 @@ namespace weft {
 inline constexpr const char* kMicrobatchAxis = "microbatch";
 
 // One device's view of the mesh, for tracing what it runs.
-struct Place {
+struct Seat {
   const Strategy& strategy;
   Tensor microbatch;  // In a pipeline, the one that this device is working on.
 
@@ -24,6 +24,6 @@ struct Shard {
 };
 
 // Its part under another sharding, by slices and collectives.
-Tensor Reshard(const Place& place, Shard shard, const Sharding& to);
+Tensor Reshard(const Seat& place, Shard shard, const Sharding& to);
 
 }  // namespace weft

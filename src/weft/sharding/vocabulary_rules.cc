@@ -18,7 +18,7 @@ struct OwnWords {
   Tensor ids, present;
 };
 
-OwnWords Locate(const Place& place, const Split& split, const Tensor& whole_table, const Tensor& ids) {
+OwnWords Locate(const Seat& place, const Split& split, const Tensor& whole_table, const Tensor& ids) {
   const auto words = static_cast<double>(whole_table.size(0));
   const double own = words / place.Size(split.axes);
   const Tensor shifted = Min(Max(ids, 0), words - 1) - place.Index(split.axes) * own;

@@ -86,7 +86,7 @@ Tensors Trace(const Scope& scope, const Config& c, const Pass& pass, const Encod
 
 }  // namespace
 
-Encoder OmniAudio() {
+MediaEncoder OmniAudio() {
   const EncoderHub tower = OmniTower().hub;
   return {.block = "qwen3_omni",
           .decoders = "qwen3_moe",

@@ -41,7 +41,8 @@ Rotation AxialRotation(const Config& c, const Tensor& one, const Tensor& other) 
 Tensor Waves(const Tensor& positions, int64_t size, double longest) {
   const Array frequencies(kF32, {size / 2});
   const auto last = static_cast<double>(frequencies.count() - 1);
-  for (int64_t i = 0; i < frequencies.count(); ++i) frequencies.Set(i, std::pow(longest, -static_cast<double>(i) / last));
+  for (int64_t i = 0; i < frequencies.count(); ++i)
+    frequencies.Set(i, std::pow(longest, -static_cast<double>(i) / last));
   const Tensor angles = ExpandDims(Cast(positions, kF32), -1) * Literal(frequencies);
   return Concat({Sin(angles), Cos(angles)}, positions.rank());
 }
@@ -89,8 +90,9 @@ Tensor EncoderLayer::Apply(const Scope& tower, const EncoderStack& stack, const 
 
 Links EncoderLayerModules(const std::array<std::string_view, 8>& theirs) {
   Links links;
-  for (const std::string_view ours : {"pre_attention_norm", "self_attention/query", "self_attention/key",
-                                      "self_attention/value", "self_attention/out", "pre_mlp_norm", "mlp/wi", "mlp/wo"}) {
+  for (const std::string_view ours :
+       {"pre_attention_norm", "self_attention/query", "self_attention/key", "self_attention/value",
+        "self_attention/out", "pre_mlp_norm", "mlp/wi", "mlp/wo"}) {
     links.push_back({ours, theirs.at(links.size())});
   }
   return links;

@@ -6,15 +6,16 @@
 
 namespace weft {
 
-std::span<const Encoder> Towers() {
-  static const std::array towers{Gemma3Tower(), Gemma4Tower(), Llama4Tower(), Qwen3VlTower(), Qwen35Tower(), OmniTower()};
+std::span<const MediaEncoder> Towers() {
+  static const std::array towers{Gemma3Tower(),  Gemma4Tower(), Llama4Tower(),
+                                 Qwen3VlTower(), Qwen35Tower(), OmniTower()};
   return towers;
 }
 
-const Encoder& EncoderOf(const Config& c, Sense sense) {
-  static const Encoder audio = OmniAudio();
+const MediaEncoder& EncoderOf(const Config& c, Sense sense) {
+  static const MediaEncoder audio = OmniAudio();
   if (sense == Sense::kAudio) return audio;
-  const auto found = std::ranges::find(Towers(), c.vision_encoder_block, &Encoder::block);
+  const auto found = std::ranges::find(Towers(), c.vision_encoder_block, &MediaEncoder::block);
   Require<UsageError>(found != Towers().end(),
                       "use_multimodal=true needs a model with a vision tower, and vision_encoder_block is none");
   return *found;

@@ -10,10 +10,10 @@ namespace weft {
 
 // How transformers stores an encoder, in the model that holds it beside the text model.
 struct EncoderHub {
-  Links models;                                 // The model_type of each such model, and its class.
-  std::string_view section = "vision_config";   // Its part of config.json.
-  Links fields;                                 // Of that part, by the keys that they set.
-  std::string_view defaults = "{}";             // These three are as in HubFormat.
+  Links models;                                // The model_type of each such model, and its class.
+  std::string_view section = "vision_config";  // Its part of config.json.
+  Links fields;                                // Of that part, by the keys that they set.
+  std::string_view defaults = "{}";            // These three are as in HubFormat.
   std::string_view fixed = "{}";
   std::string_view implied = "{}";
   Links tokens;  // The text of a token, and the field beside the section that has its id.
@@ -27,14 +27,14 @@ struct EncoderHub {
   std::string_view layers;
   Links layer_modules;
   std::string_view deep_modules;  // A list with one for each of deepstack_visual_indexes_for_vit,
-  Links in_deep_modules;  // and what each of those holds.
+  Links in_deep_modules;          // and what each of those holds.
 
   // What a file has in place of the root: for the text model, and for this encoder. And what it has before the head.
   std::string_view text_root = "model.language_model.", root = "model.", before_head;
 };
 
 // A value of vision_encoder_block, or the audio encoder.
-struct Encoder {
+struct MediaEncoder {
   std::string_view block;
   std::string_view decoders;  // The values of decoder_block that it goes with, as "a|b".
   std::string_view keys;      // Of the keys that only some towers act on, its own.
@@ -45,16 +45,16 @@ struct Encoder {
   EncoderHub hub;
 };
 
-Encoder Gemma3Tower();
-Encoder Gemma4Tower();
-Encoder Llama4Tower();
-Encoder Qwen3VlTower();
-Encoder Qwen35Tower();
-Encoder OmniTower();
-Encoder OmniAudio();
+MediaEncoder Gemma3Tower();
+MediaEncoder Gemma4Tower();
+MediaEncoder Llama4Tower();
+MediaEncoder Qwen3VlTower();
+MediaEncoder Qwen35Tower();
+MediaEncoder OmniTower();
+MediaEncoder OmniAudio();
 
-std::span<const Encoder> Towers();
-const Encoder& EncoderOf(const Config& config, Sense sense);
+std::span<const MediaEncoder> Towers();
+const MediaEncoder& EncoderOf(const Config& config, Sense sense);
 
 // The senses that the model has.
 std::vector<Sense> SensesOf(const Config& config);

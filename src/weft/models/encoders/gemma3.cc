@@ -51,7 +51,7 @@ void WriteFields(const Config& c, HubFields& fields) {
 
 }  // namespace
 
-Encoder Gemma3Tower() {
+MediaEncoder Gemma3Tower() {
   return {.block = "gemma3",
           .decoders = "gemma3",
           .keys = "conv_stride_for_vit|posemb_type_for_vit|vision_output_length|use_bidirectional_image_attention",

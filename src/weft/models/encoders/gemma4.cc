@@ -22,8 +22,8 @@ constexpr NormOptions kPlainNorm{.epsilon = 1e-6, .learned = false};
 Tensor Clipped(const Scope& scope, const Config& c, const std::string& what, const Tensor& x) {
   if (!c.use_clipped_linears_for_vit) return x;
   constexpr double kAny = std::numeric_limits<double>::infinity();
-  const Tensor least = Cast(scope.Buffer(what + "_min", {}, Initializer::Constant(-kAny)), x.dtype());
-  const Tensor most = Cast(scope.Buffer(what + "_max", {}, Initializer::Constant(kAny)), x.dtype());
+  const Tensor least = Cast(scope.Buffer(what + "_min", {{"", 1}}, Initializer::Constant(-kAny)), x.dtype());
+  const Tensor most = Cast(scope.Buffer(what + "_max", {{"", 1}}, Initializer::Constant(kAny)), x.dtype());
   return Min(Max(x, least), most);
 }
 
@@ -43,7 +43,8 @@ Tensor Layer(const Scope& layer, const Config& c, const Pass& pass, Tensor x) {
   const auto project = [&](std::string_view name, const Tensor& h, const Dims& from, const Dims& to, Axes axes) {
     const Initializer initializer = ByInputs(h.count() / h.size(0) / h.size(1));
     const Tensor bounded = Clipped(layer / name, c, "input", h);
-    return Clipped(layer / name, c, "output", Dense(layer / name, bounded, from, to, initializer, false, std::move(axes)));
+    return Clipped(layer / name, c, "output",
+                   Dense(layer / name, bounded, from, to, initializer, false, std::move(axes)));
   };
 
   Tensor h = norm("pre_attention_norm", x);
@@ -127,7 +128,7 @@ Links LayerModules() {
 
 }  // namespace
 
-Encoder Gemma4Tower() {
+MediaEncoder Gemma4Tower() {
   return {.block = "gemma4",
           .decoders = "gemma4|gemma4_small",
           .keys =

@@ -17,7 +17,8 @@ Tensor Appended(const Tensor& x, int64_t patches, const Tensor& last) {
   Shape shape = x.shape();
   shape[1] += tiles;
   return Reshape(
-      Concat({Reshape(x, {x.size(0), tiles, patches, width}), Broadcast(last, {x.size(0), tiles, 1, width})}, 2), shape);
+      Concat({Reshape(x, {x.size(0), tiles, patches, width}), Broadcast(last, {x.size(0), tiles, 1, width})}, 2),
+      shape);
 }
 
 // The inverse.
@@ -71,7 +72,7 @@ void WriteFields(const Config& c, HubFields& /*fields*/) {
 
 }  // namespace
 
-Encoder Llama4Tower() {
+MediaEncoder Llama4Tower() {
   return {.block = "llama4",
           .decoders = "llama4",
           .keys =
@@ -109,9 +110,9 @@ Encoder Llama4Tower() {
                               {"tower/shuffled/wo", "vision_model.vision_adapter.mlp.fc2"},
                               {"projector/linear", "multi_modal_projector.linear_1"}},
                   .layers = "vision_model.model.layers",
-                  .layer_modules =
-                      EncoderLayerModules({"input_layernorm", "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj",
-                                           "self_attn.o_proj", "post_attention_layernorm", "mlp.fc1", "mlp.fc2"}),
+                  .layer_modules = EncoderLayerModules({"input_layernorm", "self_attn.q_proj", "self_attn.k_proj",
+                                                        "self_attn.v_proj", "self_attn.o_proj",
+                                                        "post_attention_layernorm", "mlp.fc1", "mlp.fc2"}),
                   .text_root = "language_model.model.",
                   .root = "",
                   .before_head = "language_model."}};

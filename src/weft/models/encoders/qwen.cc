@@ -79,17 +79,20 @@ void ReadSections(HubFields& fields, Config& c, std::string_view usual) {
 }
 
 void WriteSections(const Config& c, HubFields& fields) {
-  if (fields.Get("text_config/rope_scaling") == "null") fields.Set("text_config/rope_scaling/rope_type", R"("default")");
+  if (fields.Get("text_config/rope_scaling") == "null")
+    fields.Set("text_config/rope_scaling/rope_type", R"("default")");
   const Strings& s = c.mrope_section;
   fields.Set("text_config/rope_scaling/mrope_section", fmt::format("[{}, {}, {}]", s[0], s[1], s[2]));
   fields.Set("text_config/rope_scaling/mrope_interleaved", "true");
 }
 
-Links TowerModules() { return {{"tower/convolution", "visual.patch_embed.proj"}, {"tower/places", "visual.pos_embed"}}; }
+Links TowerModules() {
+  return {{"tower/convolution", "visual.patch_embed.proj"}, {"tower/places", "visual.pos_embed"}};
+}
 
 }  // namespace
 
-Encoder Qwen3VlTower() {
+MediaEncoder Qwen3VlTower() {
   return {.block = "qwen3_vl",
           .decoders = "qwen3|qwen3_moe",
           .keys =
@@ -126,14 +129,14 @@ Encoder Qwen3VlTower() {
                                                     {"projector/wi", "visual.merger.linear_fc1"},
                                                     {"projector/wo", "visual.merger.linear_fc2"}},
                   .layers = "visual.blocks",
-                  .layer_modules = EncoderLayerModules({"norm1", "attn.qkv", "attn.qkv", "attn.qkv", "attn.proj", "norm2",
-                                                        "mlp.linear_fc1", "mlp.linear_fc2"}),
+                  .layer_modules = EncoderLayerModules({"norm1", "attn.qkv", "attn.qkv", "attn.qkv", "attn.proj",
+                                                        "norm2", "mlp.linear_fc1", "mlp.linear_fc2"}),
                   .deep_modules = "visual.deepstack_merger_list",
                   .in_deep_modules = {{"norm", "norm"}, {"wi", "linear_fc1"}, {"wo", "linear_fc2"}}}};
 }
 
-Encoder Qwen35Tower() {
-  Encoder tower = Qwen3VlTower();
+MediaEncoder Qwen35Tower() {
+  MediaEncoder tower = Qwen3VlTower();
   tower.block = tower.decoders = "qwen3_5";
   tower.keys =
       "rope_theta_for_vit|num_position_embeddings_for_vit|spatial_merge_size_for_vit|temporal_patch_size_for_vit|"
@@ -145,8 +148,8 @@ Encoder Qwen35Tower() {
   return tower;
 }
 
-Encoder OmniTower() {
-  Encoder tower = Qwen3VlTower();
+MediaEncoder OmniTower() {
+  MediaEncoder tower = Qwen3VlTower();
   tower.block = "qwen3_omni";
   tower.decoders = "qwen3_moe";
   EncoderHub& hub = tower.hub;
