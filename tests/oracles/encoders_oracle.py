@@ -251,6 +251,9 @@ def record(name: str) -> None:
     model = getattr(whole, "thinker", whole)
     for weight in weights_of(model):
         weight.requires_grad_()
+    for module in model.modules():
+        if isinstance(module, torch.nn.Embedding):
+            module.padding_idx = None  # Weft holds no row of a table still.
     given: Fields = {}
     text = getattr(model, "language_model", None) or getattr(model.model, "language_model", model.model)
     text.register_forward_pre_hook(lambda _module, _args, keywords: given.update(keywords), with_kwargs=True)

@@ -2,6 +2,7 @@
 
 #include "pretrained/models.h"
 #include "support/pieces.h"
+#include "weft/config/media_shapes.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/pretrained/hub_config.h"
 
@@ -255,7 +256,7 @@ TEST(Import, PublishedConfigsHaveTheirPublishedSizes) {
                                                                        {"gemma-3-27b-it", 27'009'346'304}}) {
     const Config config = ReadHubConfig(ReadFile(Shared("data/hf-configs") / name / "config.json", 1 << 20));
     EXPECT_EQ(CountParameters(ModelWeights(config)), parameters) << name;
-    EXPECT_EQ(WriteHubConfig(config).model.Values(), config.Values()) << name;
+    EXPECT_EQ(WriteHubConfig(config).model.Values(), TextOnly(config).Values()) << name;
   }
 }
 
