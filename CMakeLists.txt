@@ -15,6 +15,7 @@ weft_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE ${iconv} ${CMAKE_DL_L
              PkgConfig::zstd)
 target_compile_definitions(weft_base PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 weft_module(arrow PkgConfig::arrow fmt::fmt)
+weft_module(sound PkgConfig::sound fmt::fmt)
 weft_library(cluster PUBLIC weft_base PRIVATE ${CMAKE_DL_LIBS})
 weft_test_libraries(cluster ${CMAKE_DL_LIBS})
 weft_library(hub PUBLIC weft_base PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json
@@ -44,7 +45,7 @@ weft_library(tokenizer PUBLIC weft_hub PRIVATE nlohmann_json::nlohmann_json PkgC
              PkgConfig::xxhash)
 weft_library(jinja PUBLIC weft_base PRIVATE nlohmann_json::nlohmann_json PkgConfig::utf8proc)
 weft_library(chat PUBLIC weft_jinja weft_tokenizer weft_config)
-weft_library(media PUBLIC weft_tokenizer weft_config PRIVATE PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json)
+weft_library(media PUBLIC weft_tokenizer weft_config PRIVATE PkgConfig::images GIF::GIF nlohmann_json::nlohmann_json)
 weft_test_libraries(media weft_checkpoint PkgConfig::zlib)
 weft_library(data PUBLIC weft_tokenizer PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson PkgConfig::xxhash
              PkgConfig::zstd PkgConfig::brotli Snappy::snappy Crc32c::crc32c weft_cluster)

@@ -1,4 +1,4 @@
-# Runs at install time, after the program and its two libraries are in place, and makes that tree stand alone.
+# Runs at install time, after the program and its own libraries are in place, and makes that tree stand alone.
 # With WEFT_PRIVATE_LIBRARIES, as for a wheel, the bundled libraries get names of their own.
 cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE root)
 set(root "$ENV{DESTDIR}${root}")
@@ -6,8 +6,9 @@ set(root "$ENV{DESTDIR}${root}")
 if(CMAKE_HOST_SYSTEM_NAME STREQUAL Linux)
   # The built run paths also name folders of this machine.
   file(RPATH_SET FILE "${root}/bin/weft" NEW_RPATH "$ORIGIN/../lib/weft")
-  file(RPATH_SET FILE "${root}/lib/weft/libweft.so" NEW_RPATH "$ORIGIN")
-  file(RPATH_SET FILE "${root}/lib/weft/libweft_arrow.so" NEW_RPATH "$ORIGIN")
+  foreach(library weft weft_arrow weft_sound)
+    file(RPATH_SET FILE "${root}/lib/weft/lib${library}.so" NEW_RPATH "$ORIGIN")
+  endforeach()
   if(WEFT_PRIVATE_LIBRARIES)
     set(private --private)
   endif()

@@ -5,14 +5,15 @@ include(CMakePackageConfigHelpers)
 # As files: install(TARGETS) would pad the built run paths with an empty entry, which means the current folder.
 set_property(TARGET weft APPEND PROPERTY BUILD_RPATH "$ORIGIN/../lib/weft")
 install(PROGRAMS $<TARGET_FILE:weft> DESTINATION bin COMPONENT runtime)
-install(PROGRAMS $<TARGET_FILE:weft_shared> $<TARGET_FILE:weft_arrow> DESTINATION lib/weft COMPONENT runtime)
+install(PROGRAMS $<TARGET_FILE:weft_shared> $<TARGET_FILE:weft_arrow> $<TARGET_FILE:weft_sound> DESTINATION lib/weft
+        COMPONENT runtime)
 install(DIRECTORY configs scripts/plugins DESTINATION share/weft COMPONENT runtime)
 install(PROGRAMS scripts/install-plugin DESTINATION share/weft COMPONENT runtime)
 install(FILES LICENSE README.md DESTINATION share/weft COMPONENT runtime)
 install(DIRECTORY docs DESTINATION share/weft COMPONENT runtime)
 install(CODE "
   set(scripts [[${PROJECT_SOURCE_DIR}/scripts]])
-  set(built [[$<TARGET_FILE:weft_shared>]] [[$<TARGET_FILE:weft_arrow>]])
+  set(built [[$<TARGET_FILE:weft_shared>]] [[$<TARGET_FILE:weft_arrow>]] [[$<TARGET_FILE:weft_sound>]])
   include([[${PROJECT_SOURCE_DIR}/cmake/bundle.cmake]])" COMPONENT runtime)
 
 # The headers that weft.h and extend.h reach, and those of fmt, which they include.

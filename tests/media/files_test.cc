@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include "media/support.h"
+#include "weft/base/thread_pool.h"
 #include "weft/media/sound.h"
 
 namespace weft {
@@ -119,6 +120,17 @@ TEST(MediaFiles, AnyRateAndChannelsGiveTheSameTone) {
     ASSERT_EQ(heard.size(), 3200);
     for (int i = 1000; i < 2000; ++i) ASSERT_NEAR(heard[i], std::sin(2000.0 * i / 16000) / 2, 1e-4) << rate;
   }
+}
+
+TEST(MediaFiles, HearingLeavesTheThreadItsCores) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, which has yet to load the module.
+  const auto hear = [] {
+    DecodeSound(SampleBytes("stereo.wav"), 1);
+    std::_Exit(AvailableCores() % 256);
+  };
+  setenv("OMP_PROC_BIND", "true", 1);
+  EXPECT_EXIT(hear(), testing::ExitedWithCode(AvailableCores() % 256), "");
+  unsetenv("OMP_PROC_BIND");
 }
 
 TEST(MediaFiles, BadSoundsAreRefused) {

@@ -41,7 +41,8 @@ TEST(ProcessorFiles, WhatIsSavedReadsBack) {
     const Path folder = (kept != nullptr ? kept : scratch.path()) / family;
     const std::string chat =
         ReadFile(Fixture("media/templates") / ((family.starts_with("qwen") ? "qwen" : family) + ".jinja"), 1 << 12);
-    SaveProcessor(SmallModel(family), MediaTokenizer().WithChatTemplate(chat), folder);
+    SaveProcessor(SmallModel(family), folder);
+    SaveForProcessor(SmallModel(family), MediaTokenizer().WithChatTemplate(chat), folder);
     ExpectKeysComeFrom(folder, family);
     EXPECT_EQ(ReadFile(folder / "chat_template.jinja", 1 << 12), chat);
     EXPECT_EQ(Tokenizer::Load(folder).size(), MediaTokenizer().size());

@@ -25,7 +25,6 @@ void RequireTaken(const Config& c, MediumKind kind) {
   }
   Require<UsageError>(c.use_multimodal && c.vision_encoder_block != "none",
                       "an image or a video needs use_multimodal=true, and a model with a vision tower");
-  Require<UsageError>(c.num_channels_for_vit != 2, "num_channels_for_vit must be 3 for colour, or 1 for grey");
   if (kind == MediumKind::kImage) return;
   Require<UsageError>(TakesVideo(c), "{} takes no video. Give it some of the frames as images", c.vision_encoder_block);
   Require<UsageError>(!c.use_audio_in_video || (c.use_audio && c.vision_encoder_block == "qwen3_omni"),

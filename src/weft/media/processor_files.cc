@@ -122,14 +122,18 @@ struct ProcessorFields {
     }
   }
 
-  // Gives a key the field at that path, if there is one.
+  // Gives a key the field at that path, if there is one. A default that says the same stays.
   void Give(Config& config, std::string_view key, const std::string& path) const {
     const Json::json_pointer pointer("/" + path);
     if (!fields.contains(pointer) || fields.at(pointer).is_null()) return;
+    Config changed = config;
     try {
-      FindKey(key)->Set(config, Yaml::Scalar(fields.at(pointer).dump()));
+      FindKey(key)->Set(changed, Yaml::Scalar(fields.at(pointer).dump()));
     } catch (const Error& error) {
       Fail("in {}, {} cannot be used: {}", file, path, error.what());
+    }
+    for (const MediumKind kind : {MediumKind::kImage, MediumKind::kVideo}) {
+      if (SeeingSettings(changed, kind) != SeeingSettings(config, kind)) config = changed;
     }
   }
 
@@ -201,7 +205,7 @@ void ReadSeeing(const Source& source, MediumKind kind, Config& c) {
   found->RequireAgreement(SeeingSettings(c, kind));
 }
 
-// The start of the names of the family's classes in transformers.
+// How the names of the family's classes in transformers start.
 struct ProcessorClasses {
   std::string_view outer, image, video, audio;
 };
@@ -282,7 +286,13 @@ Config WithProcessorKeys(Config config, const Source& source, Sense sense) {
   return config;
 }
 
-void SaveProcessor(const Config& config, const Tokenizer& tokenizer, const Path& folder) {
+void SaveProcessor(const Config& config, const Path& folder) {
+  MakeFolder(folder);
+  WriteFile(folder / kProcessorFile, ProcessorJson(config).dump(2) + "\n");
+  WarnOfLimits(config);
+}
+
+void SaveForProcessor(const Config& config, const Tokenizer& tokenizer, const Path& folder) {
   Json named = Json::parse(tokenizer.config_json());
   for (const auto& [name, token] : TokenNames(config)) {
     // transformers would add one that the tokenizer lacks.
@@ -293,8 +303,6 @@ void SaveProcessor(const Config& config, const Tokenizer& tokenizer, const Path&
   if (const Json chat = named.value("chat_template", Json()); chat.is_string()) {
     WriteFile(folder / "chat_template.jinja", chat.get<std::string>());
   }
-  WriteFile(folder / kProcessorFile, ProcessorJson(config).dump(2) + "\n");
-  WarnOfLimits(config);
 }
 
 }  // namespace weft

@@ -12,7 +12,9 @@ namespace weft {
 // change the result and is not implemented.
 Config WithProcessorKeys(Config config, const Source& source, Sense sense);
 
-// Writes the processor and the tokenizer, with the names of its media's tokens, as AutoProcessor loads them.
-void SaveProcessor(const Config& config, const Tokenizer& tokenizer, const Path& folder);
+// Together these write what AutoProcessor loads: processor_config.json, and the tokenizer with the names of its media's
+// tokens.
+void SaveProcessor(const Config& config, const Path& folder);
+void SaveForProcessor(const Config& config, const Tokenizer& tokenizer, const Path& folder);
 
 }  // namespace weft

@@ -7,6 +7,7 @@
 #include "weft/chat/chat_template.h"
 #include "weft/checkpoint/weight_files.h"
 #include "weft/config/media_shapes.h"
+#include "weft/media/processor_files.h"
 #include "weft/models/model.h"
 #include "weft/pretrained/hub_config.h"
 #include "weft/pretrained/weight_map.h"
@@ -70,8 +71,10 @@ void Export(Config config, const Pretrained& model, const Path& folder) {
   for (const auto& [name, tensor] : map) tensors.push_back({name, tensor.learned ? dtype : kF32, tensor.shape()});
   ThreadPool pool;
   WriteWeightFiles(folder, tensors, [&](const std::string& name) { return map.at(name).Export(weights, dtype, pool); });
+  const bool has_encoder = config.use_multimodal || config.use_audio;
+  if (has_encoder) SaveProcessor(config, folder);
   if (tokenizer) {
-    tokenizer->Save(folder);
+    has_encoder ? SaveForProcessor(config, *tokenizer, folder) : tokenizer->Save(folder);
     if (config.decoder_block == "qwen2" && config.weight_form != "transformers") {
       Log("warning: for a qwen2 model, AutoTokenizer splits text as Qwen does, whatever the file says. Unless this is "
           "Qwen's tokenizer, load it with PreTrainedTokenizerFast");

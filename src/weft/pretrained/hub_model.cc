@@ -7,6 +7,7 @@
 
 #include "weft/checkpoint/weight_files.h"
 #include "weft/config/words.h"
+#include "weft/media/processor_files.h"
 #include "weft/models/family.h"
 #include "weft/pretrained/hub_config.h"
 #include "weft/pretrained/stored_tensors.h"
@@ -71,6 +72,8 @@ class HubModel final : public Pretrained {
         config_.eos_token_ids = ReadJsonFile(source_, file, ReadEosIds);
       }
     }
+    if (config_.vision_encoder_block != "none") ReadProcessor(Sense::kVision);
+    if (config_.vision_encoder_block == "qwen3_omni") ReadProcessor(Sense::kAudio);
   }
 
   std::string Describe() const override { return source_.name(); }
@@ -82,6 +85,10 @@ class HubModel final : public Pretrained {
   }
 
   void LoadPieces(const Config& config, const NamedPieces& into) const override {
+    for (const auto& [sense, fault] : processor_faults_) {
+      Require(!Has(config, sense), "cannot prepare media for {}: {}. Without {} it serves for text", source_.name(), fault,
+              sense == Sense::kVision ? "use_multimodal" : "use_audio");
+    }
     const WeightMap map = MapWeights(config, config, form_);
     const auto stored = FindTensors(config, map);
     Match(map, stored);
@@ -94,6 +101,15 @@ class HubModel final : public Pretrained {
     std::string name;  // In the files.
     FileTensor tensor;
   };
+
+  // A fault waits until the encoder is wanted.
+  void ReadProcessor(Sense sense) {
+    try {
+      config_ = WithProcessorKeys(config_, source_, sense);
+    } catch (const Error& error) {
+      processor_faults_[sense] = error.what();
+    }
+  }
 
   // Those that the config has a use for.
   std::map<std::string, Stored> FindTensors(const Config& config, const WeightMap& map) const {
@@ -165,6 +181,7 @@ class HubModel final : public Pretrained {
   WeightFiles files_;
   std::map<std::string, Stored> stored_;  // By their usual names.
   HubExperts::Form form_ = HubExperts::Form::kApart;
+  std::map<Sense, std::string> processor_faults_;
 };
 
 }  // namespace
