@@ -121,6 +121,17 @@ TEST_F(Program, StoredLogitsOfFormat1StillOpen) {
   EXPECT_THAT(outcome.err, Not(HasSubstr("Stored")));
 }
 
+TEST_F(Program, AStudentNeedsItsTeachersTokensAndNotItsEos) {
+  const auto distill = [&](const std::string& file, const std::string& edit) {
+    return Shell(
+        fmt::format("rm -rf out other && cp -r '{0}/model' other && sed -i '{1}' other/{2} && weft distill other "
+                    "'teacher={0}/model' 'train_files={0}/completions.jsonl' steps=1",
+                    Fixture("post_training").string(), edit, file));
+  };
+  EXPECT_THAT(distill("tokenizer_config.json", "s/<|endoftext|>/<s>/"), Exits(0, "distill/soft_loss"));
+  EXPECT_THAT(distill("tokenizer.json", "s/<|im_end|>/<|other|>/g"), Exits(2, "different tokenizers"));
+}
+
 TEST_F(Distill, RefusesWhatItCannotDo) {
   EXPECT_THAT(Shell("weft distill my.yml train_files=books"), Exits(2, "teacher=MODEL"));
   EXPECT_THAT(Student("vocab_size=512"), Exits(2, "one vocabulary"));

@@ -52,6 +52,13 @@ TEST_F(Served, TheBenchmarkReportsEachLengthAndBatch) {
   EXPECT_THAT(bench("57", ""), Exits(2, "max_target_length=56"));
   EXPECT_THAT(bench("4,x", ""), Exits(2, "whole numbers"));
   EXPECT_THAT(bench("4", "max_concurrent_decodes=2"), Exits(2, "cannot all run"));
+
+  const Outcome usual =
+      Shell(fmt::format("weft bench inference {} inference_microbenchmark_stages=prefill max_target_length=130 "
+                        "max_position_embeddings=130 --json",
+                        tiny_));
+  ASSERT_THAT(usual, Exits(0));
+  EXPECT_EQ(Json::parse(usual.out).at("prefill").back().at("length"), 128);
 }
 
 }  // namespace

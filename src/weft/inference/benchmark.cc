@@ -94,8 +94,10 @@ class Client {
 }  // namespace
 
 InferenceBenchmark::InferenceBenchmark(const Config& config) : iterations_(config.inference_microbenchmark_loop_iters) {
-  const std::vector<int64_t> lengths =
-      Numbers("prefill_lengths", config.inference_microbenchmark_prefill_lengths, 1 << 24);
+  std::vector<int64_t> lengths = Numbers("prefill_lengths", config.inference_microbenchmark_prefill_lengths, 1 << 24);
+  if (!config.IsSet("inference_microbenchmark_prefill_lengths")) {
+    while (lengths.size() > 1 && lengths.back() > config.max_target_length) lengths.pop_back();
+  }
   prompt_ = lengths[0];
   for (const std::string& stage : Items(config.inference_microbenchmark_stages)) {
     Require<UsageError>(stage == "prefill" || stage == "generate",

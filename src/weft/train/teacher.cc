@@ -13,6 +13,15 @@
 namespace weft {
 namespace {
 
+// The teacher reads the student's ids, so it does not matter that a base model and its chat model differ in their EOS.
+bool SameTokens(const Tokenizer& a, const Tokenizer& b) {
+  if (a.size() != b.size()) return false;
+  for (int32_t id = 0; id < a.size(); ++id) {
+    if (a.Bytes(id) != b.Bytes(id)) return false;
+  }
+  return true;
+}
+
 // Every weight, with nothing of it held.
 NamedPieces Unheld(const Weights& weights) {
   NamedPieces all;
@@ -72,7 +81,7 @@ void Teacher::RequireSameWords(const Config& student, const Pretrained* start) c
                       student.vocab_size, config_->vocab_size);
   const std::optional<Tokenizer> ours = start != nullptr ? start->LoadTokenizer() : std::nullopt;
   const std::optional<Tokenizer> theirs = ours ? model_->LoadTokenizer() : std::nullopt;
-  Require<UsageError>(!theirs || ours->Fingerprint() == theirs->Fingerprint(),
+  Require<UsageError>(!theirs || SameTokens(*ours, *theirs),
                       "the student {} and the teacher {} have different tokenizers. Choose models that share one",
                       start != nullptr ? start->Describe() : "", model_->Describe());
 }
