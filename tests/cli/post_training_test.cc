@@ -229,6 +229,7 @@ TEST_F(PostTraining, NothingToLearnIsNeverSilent) {
                            "\n";
   folder_.Write("asks.jsonl", asks + asks);
   folder_.Write("some.jsonl", Read("chats.jsonl") + asks + R"({"messages": [{"content": "Who?"}]})");
+  folder_.Write("late.jsonl", "{\"messages\": 3}\n{broken\n" + Read("chats.jsonl"));
   folder_.Write("calls.jsonl", R"({"conversations": [{"from": "function_call", "value": "{\"name\": \"f\"}"}]})");
   folder_.Write("same.jsonl", R"({"prompt": "a", "chosen": "b", "rejected": "b"})");
   ASSERT_THAT(Shell("cp -r model bare && rm bare/chat_template.jinja"), Exits(0));
@@ -253,6 +254,7 @@ TEST_F(PostTraining, NothingToLearnIsNeverSilent) {
             R"(chats.jsonl:1: the record has ["messages"], and needs chosen and rejected)"},
            {"dpo model train_files=books", 1, "is plain text, and this needs records"},
            {"sft model train_files=chats.jsonl grain_packing_type=concat_then_split", 2, "must share a row"},
+           {"model late.jsonl max_bad_records=2", 0, "shown as weft sft reads them"},
            {"model chats.jsonl", 0, "shown as weft sft reads them"},
            {"model train_files=pairs.jsonl", 0, "shown as weft dpo reads them"}}) {
     EXPECT_THAT(Shell("weft data inspect " + args), Exits(status, message)) << args;

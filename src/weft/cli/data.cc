@@ -61,25 +61,45 @@ Config ReadInspected(Strings args) {
   return config;
 }
 
-// Data that pre-training cannot read is shown as the method that it is for would read it.
-void ImplyMethod(Config& config) {
-  if (ReadsExamples(config) || config.train_files.empty() || config.IsSet("train_data_columns")) return;
-  if (!Inspect(config.train_files[0]).is_file()) return;
-  const Corpus corpus({.patterns = {config.train_files[0]}, .encoding = config.text_encoding, .whole = true});
-  if (!corpus.files()[0].HasRecords()) return;
+// The command that reads such a record. Empty if none does.
+std::string_view CommandFor(std::string_view record) {
   for (const bool pairs : {true, false}) {
     try {
-      const std::string first = FirstText(corpus).value_or("");
-      if (IsDocument(first, {.columns = {"text"}}) || !ReadExample(first, {.pairs = pairs}).ids.empty()) return;
+      if (IsDocument(record, {.columns = {"text"}}) || !ReadExample(record, {.pairs = pairs}).ids.empty())
+        return "train";
+      return pairs ? "dpo" : "sft";
     } catch (const Error&) {
       continue;
     }
-    Log("note: these are {}, so they are shown as weft {} reads them", pairs ? "pairs" : "examples",
-        pairs ? "dpo" : "sft");
-    (pairs ? config.use_dpo : config.use_sft) = true;
-    if (!pairs && !config.IsSet("sft_train_on_completion_only")) config.sft_train_on_completion_only = true;
-    return;
   }
+  return "";
+}
+
+// Data that pre-training cannot read is shown as the method that it is for would read it.
+void ImplyMethod(Config& config) {
+  constexpr int kMostTried = 100;
+  if (ReadsExamples(config) || config.train_files.empty() || config.IsSet("train_data_columns")) return;
+  if (!Inspect(config.train_files[0]).is_file()) return;
+  const Corpus corpus({.patterns = {config.train_files[0]},
+                       .encoding = config.text_encoding,
+                       .max_bad_records = config.max_bad_records,
+                       .whole = true});
+  if (!corpus.files()[0].HasRecords()) return;
+  std::string_view command;
+  int tried = 0;
+  try {
+    FirstText(corpus, [&](std::string_view record) {
+      command = CommandFor(record);
+      return command.empty() && ++tried < kMostTried;
+    });
+  } catch (const Error&) {
+    return;  // Reading the data reports it.
+  }
+  if (command.empty() || command == "train") return;
+  const bool pairs = command == "dpo";
+  Log("note: these are {}, so they are shown as weft {} reads them", pairs ? "pairs" : "examples", command);
+  (pairs ? config.use_dpo : config.use_sft) = true;
+  if (!pairs && !config.IsSet("sft_train_on_completion_only")) config.sft_train_on_completion_only = true;
 }
 
 void InspectData(Strings args) {

@@ -178,13 +178,14 @@ std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const Tokeni
   return documents;
 }
 
-std::optional<std::string> FirstText(const Corpus& corpus) {
+std::optional<std::string> FirstText(const Corpus& corpus, const std::function<bool(std::string_view)>& passes_over) {
   struct Answer {
     std::optional<std::string> text;
   };
   try {
     // A reader has no other way to be stopped.
-    corpus.Read("Reading", [](const Passage& passage) {
+    corpus.Read("Reading", [&](const Passage& passage) {
+      if (passes_over && passes_over(passage.text)) return;
       // NOLINTNEXTLINE(*-exception-baseclass)
       throw Answer{passage.ids.empty() ? std::optional<std::string>(passage.text) : std::nullopt};
     });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -46,7 +47,8 @@ struct DocumentNotes {
 // data is found here.
 std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const TokenizeOptions& options);
 
-// The text that the corpus starts with. Nothing if it starts with ids.
-std::optional<std::string> FirstText(const Corpus& corpus);
+// The corpus's first text, but for those that the caller passes over. Nothing if that is ids.
+std::optional<std::string> FirstText(const Corpus& corpus,
+                                     const std::function<bool(std::string_view)>& passes_over = nullptr);
 
 }  // namespace weft
