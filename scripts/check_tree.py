@@ -1,4 +1,4 @@
-"""Checks that folders include only from those above them, that no two types share a name, and that links work."""
+"""Checks what the linters cannot: the order of folders, types that share a name, unused using, and the docs' links."""
 
 import re
 import sys
@@ -38,6 +38,15 @@ def twin_type_faults() -> Iterator[str]:
                     yield f"{path}: {first} defines {defined[1]} too"
 
 
+def using_faults() -> Iterator[str]:
+    """clang-tidy looks only in the file that it is given, which for a united directory is a list of includes."""
+    for path in sorted([*SOURCE.rglob("*.cc"), *Path("tests").rglob("*.cc")]):
+        text = path.read_text()
+        for name in re.findall(r"(?m)^using [\w:]*::(\w+);", text):
+            if len(re.findall(rf"\b{name}\b", text)) == 1:
+                yield f"{path}: {name} is declared by using, and never used"
+
+
 def anchors(page: Path) -> set[str]:
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -53,4 +62,4 @@ def link_faults() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join([*folder_faults(), *twin_type_faults(), *link_faults()]) or 0)
+    sys.exit("\n".join([*folder_faults(), *twin_type_faults(), *using_faults(), *link_faults()]) or 0)

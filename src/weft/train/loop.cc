@@ -161,6 +161,11 @@ class Loop {
                             {stop, keep, hooks_.reward ? reward : RewardFunction()});
   }
 
+  void Record(int64_t step, const Metrics& metrics) {
+    metrics_.Write(step, metrics);
+    monitors_.Write(step, metrics);
+  }
+
   void TellCaller(int64_t step, const Metrics& metrics) {
     if (!hooks_.on_metrics) return;
     bool goes_on = false;
@@ -217,8 +222,7 @@ class Loop {
                     {"perf/per_device_tokens_per_sec", filled * tokens_ / seconds}});
     Begin(phase, "writing the metrics of", next_);
     LogStep(next_, metrics);
-    metrics_.Write(next_, metrics);
-    monitors_.Write(next_, metrics);
+    Record(next_, metrics);
     CheckFinite(metrics);
     TellCaller(next_, metrics);
     Begin(phase, "ending", next_++);
@@ -276,8 +280,7 @@ class Loop {
     owes_evaluation_ = !metrics;
     if (!metrics) return;
     LogEvaluation(next_ - 1, *metrics);
-    metrics_.Write(next_ - 1, *metrics);
-    monitors_.Write(next_ - 1, *metrics);
+    Record(next_ - 1, *metrics);
     TellCaller(next_ - 1, *metrics);
     reached_target_ =
         config_.target_eval_loss > 0 && cluster::Any(metrics->at("eval/avg_loss") <= config_.target_eval_loss);
