@@ -6,6 +6,7 @@
 #include <arrow/scalar.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
+#include <arrow/util/utf8.h>
 
 #include <cstring>
 
@@ -121,7 +122,10 @@ void ColumnReader::Write(const arrow::Array& column, int64_t row) {
   Require(std::ssize(json_.text()) <= kMostRecordBytes, "it is longer than the limit of {} bytes", kMostRecordBytes);
   const Type::type type = column.type_id();
   if (column.IsNull(row)) return json_.Add("null");
-  if (IsText(*column.type())) return json_.String(CellAt(column, row).text);
+  if (IsText(*column.type())) {
+    const std::string_view bytes = CellAt(column, row).text;
+    return arrow::util::ValidateUTF8(bytes) ? json_.String(bytes) : json_.Bytes(bytes);
+  }
   if (type == Type::LIST) return WriteList<arrow::ListArray>(column, row);
   if (type == Type::LARGE_LIST) return WriteList<arrow::LargeListArray>(column, row);
   if (type == Type::FIXED_SIZE_LIST) return WriteList<arrow::FixedSizeListArray>(column, row);
@@ -144,6 +148,7 @@ void ColumnReader::Write(const arrow::Array& column, int64_t row) {
 
 void ColumnReader::AddWhole(const arrow::RecordBatch& batch) {
   Check(batch.ValidateFull());
+  arrow::util::InitializeUTF8();
   const std::shared_ptr<arrow::StructArray> records = Take(batch.ToStructArray());
   for (int64_t row = 0; row < records->length(); ++row) {
     sink_.Parse(++rows_, [&] {

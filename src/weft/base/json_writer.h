@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "weft/base/base64.h"
+
 namespace weft {
 
 // Writes a record of a table as JSON, with no tree in between. It is inline for the sake of Arrow's module.
@@ -32,6 +34,9 @@ class JsonWriter {
     }
     text_ += '"';
   }
+
+  // For what is no text, such as an image. As an object it cannot be taken for any.
+  void Bytes(std::string_view bytes) { Add(R"({"base64":")" + ToBase64(bytes) + "\"}"); }
 
   void Key(std::string_view name) {
     String(name);

@@ -1,6 +1,7 @@
 #include "weft/chat/example.h"
 
 #include <algorithm>
+#include <map>
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
@@ -34,6 +35,9 @@ constexpr Form kPairForms[] = {
     {"", "chosen", "rejected"},
 };
 
+// The answer of a record that has media and none of those forms.
+constexpr std::string_view kCaption = "text|caption|captions";
+
 // Text in these columns is what a user says. In others it is the very text that the model continues.
 constexpr std::string_view kAskingColumns = "instruction|question";
 
@@ -47,6 +51,10 @@ bool HoldsMessages(const Value& value) {
   const std::string_view text = jinja::Strip(value.text());
   return text.starts_with("[{\"") && text.ends_with("}]") &&
          (text.find("\"role\":") != text.npos || text.find("\"from\":") != text.npos);
+}
+
+bool ListsTexts(const Value& value) {
+  return value.is(Value::kList) && IsTrue(value) && value.items()[0].is(Value::kString);
 }
 
 // What two answers share is their prompt, less a space that belongs to the next word.
@@ -79,12 +87,27 @@ class RecordReader {
     return options_.columns.size() == 1 && (ids || (value.is(Value::kString) && !HoldsMessages(value)));
   }
 
-  Example Read() const {
+  List MediaIn(const Strings& columns) const {
+    List items;
+    for (const std::string& name : columns)
+      std::ranges::move(MediaInCell(Column(name), name), std::back_inserter(items));
+    return items;
+  }
+
+  Example Read() {
     Require(record_.is(Value::kDict), "a record must be a JSON object, and this is {}", record_.type_name());
-    if (HasIds()) return FromIds();
-    const std::optional<Form> form = FindForm();
+    const MediaLists media{MediaIn(options_.media[0].names), MediaIn(options_.media[1].names)};
+    if (HasIds()) return FromIds(media);
+    std::optional<Form> form = media[0].empty() && media[1].empty() ? std::nullopt : AskForCaption();
+    const bool asks = options_.as_vision_sft && (form || options_.columns.size() == 2);
+    if (!form) form = FindForm();
     if (!form) FailForLackOfColumns();
-    Example example = FromColumns(*form);
+    // Data sets of pictures list several right answers, and MaxText takes the first.
+    if (const Value all = Column(form->answer); !options_.media[0].names.empty() && ListsTexts(all)) {
+      Assign(record_.entries(), form->answer, all.items()[0]);
+    }
+    Example example = FromColumns(*form, asks);
+    for (size_t kind = 0; kind < media.size(); ++kind) example.media[kind] = InOrder(*form, kind, media[kind]);
     if (!options_.pairs) example.answers.resize(1);
     // KTO's data has bad answers too.
     if (Column("label").is(Value::kBool) && !IsTrue(Column("label"))) example.answers.clear();
@@ -144,6 +167,30 @@ class RecordReader {
     return found;
   }
 
+  // Gives a record that has only an answer the default prompt.
+  std::optional<Form> AskForCaption() {
+    const Strings& named = options_.columns;
+    if (options_.pairs || named.size() > 2 || (named.size() != 1 && FindForm())) return std::nullopt;
+    std::optional<Form> form = Match({"", named.empty() ? kCaption : std::string_view(named.back())});
+    if (!form || (HoldsMessages(Column(form->answer)) && !ListsTexts(Column(form->answer)))) return std::nullopt;
+    form->prompt = "default_prompt";
+    Assign(record_.entries(), form->prompt, options_.default_prompt);
+    return form;
+  }
+
+  // A part of a message that holds nothing takes the columns' next item, and those that are left come last.
+  List InOrder(const Form& form, size_t kind, const List& of_columns) {
+    List items;
+    auto next = of_columns.begin();
+    for (const std::string_view name : {form.prompt, form.answer}) {
+      for (const Value& part : parts_[name][kind]) {
+        items.push_back(part.is(Value::kNone) && next != of_columns.end() ? *next++ : part);
+      }
+    }
+    items.insert(items.end(), next, of_columns.end());
+    return items;
+  }
+
   [[noreturn]] void FailForLackOfColumns() const {
     constexpr size_t kMostShown = 20;
     Strings names;
@@ -174,9 +221,11 @@ class RecordReader {
     return has_matter ? Text(name) + "\n\n" + Text(matter) : Text(name);
   }
 
-  List Messages(std::string_view name, std::string_view role) const {
-    if (HoldsMessages(Column(name)) || Contains(kConversation, name)) return ReadMessages(Column(name), name);
-    return {Message(role, Question(name))};
+  List Messages(std::string_view name, std::string_view role) {
+    const Value cell = Column(name);
+    if (!HoldsMessages(cell) && !Contains(kConversation, name)) return {Message(role, Question(name))};
+    const Value given = cell.is(Value::kString) ? jinja::FromJson(cell.text(), name) : cell;
+    return ReadMessages(WithPlaceholders(given, options_.media, parts_[name]), name);
   }
 
   // The system message and Alpaca's earlier rounds, unless the messages begin with one of their own.
@@ -193,7 +242,7 @@ class RecordReader {
     return preamble;
   }
 
-  Example FromColumns(const Form& form) const {
+  Example FromColumns(const Form& form, bool asks) {
     std::vector<std::string_view> answers{form.answer, form.rejected};
     if (form.rejected.empty()) answers.pop_back();
     Example example{.form = jinja::Join(Strings(answers.begin(), answers.end()), " and ")};
@@ -201,8 +250,7 @@ class RecordReader {
       example.form = fmt::format("{}{}{}", form.prompt, answers.size() > 1 ? ", " : " and ", example.form);
 
     const bool answers_are_text = !HoldsMessages(Column(form.answer)) && (!form.prompt.empty() || answers.size() > 1);
-    const bool asks =
-        options_.always_chat || !IsBlank(Column("system")) || Contains(kAskingColumns, Lower(form.prompt));
+    asks = asks || options_.always_chat || !IsBlank(Column("system")) || Contains(kAskingColumns, Lower(form.prompt));
     if (answers_are_text && !asks && !HoldsMessages(Column(form.prompt))) {
       const std::string prompt = Text(form.prompt);
       const bool repeated =
@@ -237,8 +285,8 @@ class RecordReader {
   }
 
   // As TRL takes them.
-  Example FromIds() const {
-    Example example{.form = std::string(kIds)};
+  Example FromIds(const MediaLists& media) const {
+    Example example{.media = media, .form = std::string(kIds)};
     for (const Value& id : Numbers(kIds)) {
       Require(id.integer() >= 0 && id.integer() < INT32_MAX, "{} has {}, which is no token", kIds, id.integer());
       example.ids.push_back(static_cast<int32_t>(id.integer()));
@@ -263,6 +311,7 @@ class RecordReader {
 
   Value record_;
   const ExampleOptions& options_;
+  std::map<std::string_view, MediaLists> parts_;  // What the messages of each column hold.
 };
 
 }  // namespace
@@ -273,6 +322,12 @@ Example ReadExample(std::string_view record, const ExampleOptions& options) {
 
 bool IsDocument(std::string_view record, const ExampleOptions& options) {
   return RecordReader(record, options).IsDocument();
+}
+
+bool HasMediaIn(std::string_view record, const Strings& columns) try {
+  return !RecordReader(record, {}).MediaIn(columns).empty();
+} catch (const Error&) {
+  return false;
 }
 
 }  // namespace weft

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "weft/config/config.h"
-#include "weft/jinja/value.h"
+#include "weft/chat/record_media.h"
 
 namespace weft {
 
@@ -17,6 +16,8 @@ struct Example {
   std::vector<int32_t> ids;
   std::vector<bool> scored;
 
+  MediaLists media;  // In the order of their placeholders, if the text has those.
+
   std::string form;  // For the log, as in "instruction, input and output".
 
   bool is_conversation() const { return prompt.is(jinja::Value::kList); }
@@ -26,6 +27,10 @@ struct ExampleOptions {
   Strings columns;           // As the user names them. If empty, the usual names are looked for.
   bool pairs = false;        // Otherwise a pair gives only its chosen answer.
   bool always_chat = false;  // A prompt and answers that are text become messages.
+
+  std::array<MediaColumns, 2> media;
+  std::string default_prompt;  // Of a record that has media and only an answer.
+  bool as_vision_sft = false;  // As MaxText's: that prompt, or two named columns, become messages.
 };
 
 // From a JSON object. Throws an Error that says what the record lacks.
@@ -33,5 +38,8 @@ Example ReadExample(std::string_view record, const ExampleOptions& options);
 
 // Whether the record is no example, but has text or ids to pre-train on.
 bool IsDocument(std::string_view record, const ExampleOptions& options);
+
+// Whether one of those columns of the record is filled. False if it is not JSON.
+bool HasMediaIn(std::string_view record, const Strings& columns);
 
 }  // namespace weft

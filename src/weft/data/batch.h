@@ -17,7 +17,7 @@ struct Batch {
   Array segments;   // 1, 2, ... for the pieces of documents in a row.
   Array scored;     // 1 where the target counts.
 
-  // What a method adds for each token: [rows, length, ...], in any dtype.
+  // What a method adds for each token, or the rows' images and sound: [rows, ...], in any dtype.
   std::vector<Array> extras;
 
   // A process holds only the rows that its devices read: these, in rising order, of a whole batch of `total_rows`.
@@ -43,6 +43,9 @@ class BatchSource {
 
   // Fills the caller's arrays, or returns false once the data has run out. A last partial batch is padded.
   virtual bool Next(Batch& batch) = 0;
+
+  // Whether Next fills the extras too.
+  virtual bool fills_extras() const { return false; }
 
   // The place after the last batch handed out, as a short JSON text.
   virtual std::string Position() const = 0;

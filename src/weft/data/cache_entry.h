@@ -58,6 +58,9 @@ class CacheEntry {
   }
   std::string note_bytes;
 
+  // Has whoever asks for it next make it again.
+  void Discard() const { RemoveAll(folder_ / "manifest"); }
+
   // Empties an entry that was taken.
   void Clear();
   // Makes all that was appended and noted outlast a kill.

@@ -65,6 +65,7 @@ class Corpus {
   const CorpusOptions& options() const { return options_; }
   const std::vector<DataFile>& files() const { return files_; }
   void ReadOnlyTheColumn() { options_.whole = false; }
+  void ReadWholeRecords() { options_.whole = true; }
   int64_t bytes() const { return bytes_; }  // As stored.
 
   // Streams every document that is not blank, in order, showing `activity` and the progress. Fails if there is none.

@@ -70,6 +70,9 @@ class ExampleWriter {
       notes_.examples = std::ranges::count(example.ids, kPairBreak) + 1;
       entry_.values().AppendBytes(std::as_bytes(example.ids));
       entry_.ends().Append(entry_.values().size<int32_t>());
+      if (notes_.attached != 0) AppendAttachments(entry_, example.attachments);
+      for (const Attachment& item : example.attachments.items) ++notes_.attachments.at(item.kind);
+      if (!example.attachments.sources.empty()) ++notes_.with_sources;
     }
   }
 
@@ -81,12 +84,14 @@ class ExampleWriter {
 
 void Tokenize(const Corpus& corpus, const TokenizeOptions& options, CacheEntry& entry) {
   auto notes = entry.notes<DocumentNotes>();
-  if (const int64_t kept = entry.ends().size<int64_t>(); kept > 0) Log("Tokenizing goes on after {} documents", kept);
+  if (const int64_t kept = CountDocuments(entry); kept > 0) Log("Tokenizing goes on after {} documents", kept);
   const bool whole = corpus.options().whole;
+  notes.attached = whole && options.attaches ? 1 : 0;
   const VisitIds write =
       whole ? VisitIds(ExampleWriter(entry, notes, corpus.options().max_bad_records)) : DocumentWriter(entry, options);
   Encoder encoder(options.tokenizer, options.vocab_size, write, whole ? options.encode_record : nullptr);
   const int64_t commit_bytes = options.commit_bytes * AvailableCores();
+  const int64_t at_once = int64_t{16} * AvailableCores();
   int64_t uncommitted = 0;
   int64_t shown = -1;
   for (; notes.files < std::ssize(corpus.files()); ++notes.files, notes.documents_of_file = 0) {
@@ -97,7 +102,14 @@ void Tokenize(const Corpus& corpus, const TokenizeOptions& options, CacheEntry& 
       documents += passage.ends_document ? 1 : 0;
       if (done_before) return;
       encoder.Add(passage);
-      if (const int64_t millions = entry.values().size<int32_t>() / 1'000'000; millions != shown) {
+      if (notes.attached != 0) {
+        // A short record may name large files, so its length tells neither its memory nor its work.
+        if (documents % at_once != 0) return;
+        const int64_t before = entry.values().bytes();
+        encoder.Flush();
+        uncommitted += entry.values().bytes() - before;
+        ShowStatus(fmt::format("Reading: file {} of {}, record {}", notes.files + 1, corpus.files().size(), documents));
+      } else if (const int64_t millions = entry.values().size<int32_t>() / 1'000'000; millions != shown) {
         shown = millions;
         ShowStatus(fmt::format("Tokenizing: file {} of {}, {}M tokens", notes.files + 1, corpus.files().size(), shown));
       }
@@ -122,14 +134,18 @@ void Summarize(CacheEntry& entry) {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
   XXH3_64bits_reset(hash.get());
   BlockCursor<int32_t> tokens(entry.values());
-  int64_t read = 0;
+  int64_t read = 0, hashed = 0, record = 0;
   int32_t highest = 0;
   ForEach<int64_t>(entry.ends(), [&](int64_t end) {
+    const auto part = static_cast<DocumentPart>(record++ % notes.parts());
     for (std::span<const int32_t> ids; !(ids = tokens.Next(end - read)).empty(); read += std::ssize(ids)) {
+      if (part == DocumentPart::kSources) continue;
       XXH3_64bits_update(hash.get(), ids.data(), ids.size_bytes());
+      hashed += std::ssize(ids);
+      if (part != DocumentPart::kIds) continue;
       for (const int32_t id : ids) highest = std::max(highest, id == kPairBreak ? 0 : IdOf(id));
     }
-    XXH3_64bits_update(hash.get(), &end, sizeof end);
+    XXH3_64bits_update(hash.get(), &hashed, sizeof hashed);
   });
   notes.vocab_size = int64_t{highest} + 1;
   notes.fingerprint = XXH3_64bits_digest(hash.get());
@@ -152,16 +168,22 @@ std::shared_ptr<CacheEntry> TokenizeDocuments(const Corpus& corpus, const Tokeni
   CheckMarks(options);
   const std::string name = corpus.files()[0].path.string() + (corpus.files().size() > 1 ? " and the rest" : "");
   const Path folder = options.cache / CacheEntry::Name("tokens", Recipe(corpus, options));
-  std::shared_ptr<CacheEntry> documents = CacheEntry::Get(folder, [&](CacheEntry& entry) {
+  const auto fill = [&](CacheEntry& entry) {
     Tokenize(corpus, options, entry);
-    const int64_t count = entry.ends().size<int64_t>();
+    const int64_t count = CountDocuments(entry);
     Require(count > 0 || entry.notes<DocumentNotes>().unscored == 0, "no token in {} carries loss: {}", name, kNoLoss);
     Require(count > 0, "the corpus is empty: there is no text in {}. Name data that has some", name);
     Require(entry.values().size<int32_t>() > count,
             "there is nothing to predict in {}: no document has two tokens. Name data with more text", name);
     Summarize(entry);
     Log("Tokenized {}, and kept {} in {}", name, DescribeBytes(entry.values().bytes()), options.cache.string());
-  });
+  };
+  std::shared_ptr<CacheEntry> documents = CacheEntry::Get(folder, fill);
+  if (const Path changed = ChangedSource(*documents); !changed.empty()) {
+    Log("{} has changed, so {} is read again", changed.string(), name);
+    documents->Discard();
+    documents = CacheEntry::Get(folder, fill);
+  }
   const auto notes = documents->notes<DocumentNotes>();
   if (options.vocab_size > 0 && notes.vocab_size > options.vocab_size) {
     // They were kept for a larger model. Only the files can say where the token is.
@@ -194,6 +216,31 @@ std::optional<std::string> FirstText(const Corpus& corpus, const std::function<b
     return answer.text;
   }
   return "";
+}
+
+bool AnyOfFirstRecords(Corpus corpus, const std::function<bool(std::string_view)>& test) {
+  constexpr int64_t kMostRecords = 1000;
+  struct Answer {
+    bool found;
+  };
+  corpus.ReadWholeRecords();
+  int64_t count = 0;
+  try {
+    for (const DataFile& file : corpus.files()) {
+      if (!file.HasRecords()) continue;
+      LeftOut left_out;
+      corpus.Read(file, left_out, [&](const Passage& passage) {
+        const bool found = test(passage.text);
+        if (found || ++count == kMostRecords) throw Answer{found};  // NOLINT(*-exception-baseclass)
+      });
+    }
+  } catch (const Answer& answer) {
+    return answer.found;
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error&) {  // NOLINT(*-empty-catch): whoever reads all of it reports the fault.
+  }
+  return false;
 }
 
 }  // namespace weft

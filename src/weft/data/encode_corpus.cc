@@ -56,7 +56,7 @@ void Encoder::Flush() {
   pool_.For(std::ssize(wave_), [&](int64_t job, int /*thread*/) { Encode(wave_[job]); });
   for (const Job& job : wave_) {
     if (!job.fault.empty() && !job.malformed) Fail("{}: {}", job.source.file->Where(job.source.line), job.fault);
-    visit_({job.ids, job.source.ends_document, job.is_text, &job.source, job.fault});
+    visit_({job.ids, job.source.ends_document, job.is_text, &job.source, job.fault, job.attachments});
   }
   wave_.clear();
   wave_bytes_ = 0;
@@ -65,7 +65,9 @@ void Encoder::Flush() {
 void Encoder::Encode(Job& job) const try {
   if (encode_record_) {
     job.malformed = true;
-    job.ids = encode_record_(job.text);
+    EncodedRecord record = encode_record_(job.text, job.source.file->path);
+    job.ids = std::move(record.ids);
+    job.attachments = std::move(record.attachments);
     job.malformed = job.is_text = false;
   }
   if (job.is_text) job.ids = tokenizer_->Encode(job.text, job.place);
@@ -82,6 +84,7 @@ void Encoder::Encode(Job& job) const try {
        vocab_size_, tokenizer_->size());
 } catch (const std::exception& fault) {  // Nothing may be thrown on the pool.
   job.fault = fault.what();
+  if (dynamic_cast<const UsageError*>(&fault) != nullptr) job.malformed = false;
 }
 
 void EncodeCorpus(const Corpus& corpus, const Tokenizer* tokenizer, int64_t vocab_size, const VisitIds& visit) {

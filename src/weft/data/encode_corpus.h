@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "weft/base/thread_pool.h"
+#include "weft/data/attachments.h"
 #include "weft/data/corpus.h"
 #include "weft/tokenizer/tokenizer.h"
 
@@ -19,9 +20,15 @@ struct Encoded {
   bool was_text;
   const Passage* source;   // Without its content.
   std::string_view fault;  // Why a record gave no ids, if it is malformed.
+  const Attachments& attachments;
 };
-// From a whole record to marked ids.
-using EncodeRecord = std::function<std::vector<int32_t>(std::string_view)>;
+
+struct EncodedRecord {
+  std::vector<int32_t> ids;  // They are marked.
+  Attachments attachments;
+};
+// From a whole record of that file. A UsageError is no fault of the record, and ends the work.
+using EncodeRecord = std::function<EncodedRecord(std::string_view, const Path&)>;
 using VisitIds = std::function<void(const Encoded&)>;
 
 // Tokenizes on all cores and in bounded memory, and gives each document, in order, the ids that Encode gives it whole.
@@ -50,6 +57,7 @@ class Encoder {
     bool is_text;
     std::string fault;
     bool malformed = false;  // The fault spoils only this record.
+    Attachments attachments;
   };
 
   void Queue(Job job);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "weft/base/log.h"
 
@@ -32,10 +33,25 @@ RowFacts Total(const RowBatches& data) {
                              &RowFacts::dropped_tokens, &RowFacts::scored, &RowFacts::useless}) {
       total.*count += facts.*count;
     }
+    for (size_t kind = 0; kind < total.attachments.size(); ++kind) {
+      total.attachments[kind] += facts.attachments[kind];
+    }
     total.documents =
         total.documents && facts.documents ? std::optional(*total.documents + *facts.documents) : std::nullopt;
   }
+  total.most_pieces = data.MostPieces();
   return total;
+}
+
+// Empty if there are none.
+std::string DescribeAttachments(const RowFacts& facts) {
+  std::vector<std::string> kinds;
+  for (const auto& [kind, noun, pieces] : {std::tuple(0, "image", "patches"), std::tuple(1, "sound", "chunks")}) {
+    if (facts.attachments[kind] == 0) continue;
+    kinds.push_back(fmt::format("{}, with up to {} {} in a row", Counted(facts.attachments[kind], noun),
+                                facts.most_pieces[kind], pieces));
+  }
+  return fmt::to_string(fmt::join(kinds, "; "));
 }
 
 // Of the documents' lengths, by name. Empty if they are not known.
@@ -66,11 +82,18 @@ struct Stretch {
 };
 using SegmentView = std::vector<Stretch>;
 
-void Decode(SegmentView& segment, const Tokenizer& tokenizer) {
+// An image is hundreds of one token, so `shortens` shows a run of it once, with its length.
+void Decode(SegmentView& segment, const Tokenizer& tokenizer, bool shortens) {
+  constexpr int64_t kShortestRun = 4;
   StreamDecoder decoder(tokenizer, Place::kMidText);
   for (Stretch& stretch : segment) {
-    for (const int32_t id : stretch.ids) {
+    for (auto at = stretch.ids.begin(); at != stretch.ids.end();) {
+      const int32_t id = *at;
       stretch.text += id < tokenizer.size() ? decoder.Push(id) : fmt::format("<{}>", id);
+      const int64_t run = std::find_if(at, stretch.ids.end(), [&](int32_t other) { return other != id; }) - at;
+      const bool shortened = shortens && !stretch.scored && run >= kShortestRun;
+      if (shortened) stretch.text += fmt::format("×{}", run);
+      at += shortened ? run : 1;
     }
   }
   segment.back().text += decoder.Finish();
@@ -90,7 +113,7 @@ std::vector<SegmentView> ViewRow(const DataReport& report, int64_t row) {
     segments.back().back().ids.push_back(batch.targets.ints()[at]);
   }
   if (report.tokenizer) {
-    for (SegmentView& segment : segments) Decode(segment, *report.tokenizer);
+    for (SegmentView& segment : segments) Decode(segment, *report.tokenizer, report.data.MostPieces() != ByKind{});
   }
   return segments;
 }
@@ -149,7 +172,11 @@ Object FactsJson(const RowFacts& facts, int64_t length) {
           {"long_documents", facts.long_documents},
           {"dropped_tokens", facts.dropped_tokens},
           {"scored_tokens", facts.scored > 0 ? facts.scored : facts.targets},
-          {"left_out_examples", facts.useless}};
+          {"left_out_examples", facts.useless},
+          {"images", facts.attachments[0]},
+          {"sounds", facts.attachments[1]},
+          {"image_patches_per_row", facts.most_pieces[0]},
+          {"audio_chunks_per_row", facts.most_pieces[1]}};
 }
 
 }  // namespace
@@ -167,6 +194,7 @@ std::vector<std::string> SummarizeData(const RowBatches& data, int64_t length) {
             : fmt::format("{}, {} tokens, {} that are {}% full", Counted(facts.documents.value_or(0), facts.noun),
                           facts.tokens, rows, 100 * facts.targets / (facts.rows * length));
     if (facts.scored > 0) line += fmt::format("; {} tokens are scored", facts.scored);
+    if (facts.attachments != ByKind{}) line += "; " + DescribeAttachments(facts);
     if (facts.dropped_tokens > 0) {
       line += fmt::format("; {} tokens ({:.1f}%) are dropped{}", facts.dropped_tokens,
                           100 * Ratio(facts.dropped_tokens, facts.tokens),
@@ -194,6 +222,7 @@ std::string DataReport::Text() const {
   add("Tokens", std::to_string(total.tokens));
   if (total.scored > 0)
     add("Scored", fmt::format("{} ({:.1f}% of those in rows)", total.scored, 100 * Ratio(total.scored, total.targets)));
+  if (total.attachments != ByKind{}) add("Media", DescribeAttachments(total));
   std::string lengths;
   for (const auto& [name, value] : Quantiles(data)) {
     lengths += fmt::format("{}{} {}", lengths.empty() ? "" : ", ", name, value);

@@ -14,13 +14,30 @@ namespace {
 struct PackNotes {
   int64_t joined = 0, targets = 0, long_documents = 0, dropped_tokens = 0;
   int64_t documents = 0, tokens = 0, max_prompt = 0, scored = 0, useless = 0;
+  ByKind attachments{}, most_pieces{};
 };
 
 FittedExample FitAt(const CacheEntry& documents, int64_t number, int64_t length, int64_t max_prompt) {
-  const int64_t first = number == 0 ? 0 : documents.ends().At<int64_t>(number - 1);
-  std::vector<int32_t> marked(documents.ends().At<int64_t>(number) - first);
-  documents.values().Read(first, std::span(marked));
+  const std::vector<int32_t> marked = ReadIds(documents, number);
+  // A row has all of an attachment's tokens as inputs, or none. The last token that is kept is only a target.
+  const int64_t last = std::min(length, std::ssize(marked) - 1);
+  for (const Attachment& item : ReadItems(documents, number)) {
+    if (item.first < last && last < item.end) length = item.first;
+  }
   return FitExample(marked, length, max_prompt);
+}
+
+bool IsKept(const Attachment& item, const Segment& example) { return item.end <= example.length; }
+
+void CountAttachments(const CacheEntry& documents, std::span<const Segment> row, PackNotes& notes) {
+  ByKind pieces{};
+  for (const Segment& example : row) {
+    for (const Attachment& item : ReadItems(documents, example.first)) {
+      if (!IsKept(item, example)) continue;
+      ++notes.attachments.at(item.kind);
+      notes.most_pieces[item.kind] = std::max(notes.most_pieces[item.kind], pieces[item.kind] += item.pieces);
+    }
+  }
 }
 
 void CutExample(const FittedExample& example, int64_t number, PackNotes& notes, BlockFile& pieces) {
@@ -54,18 +71,17 @@ void CutDocument(Segment document, const PackOptions& options, PackNotes& notes,
 PackNotes Cut(const CacheEntry& documents, const PackOptions& options, BlockFile& pieces) {
   PackNotes notes{.joined = options.joined ? 1 : 0, .max_prompt = options.max_prompt};
   const bool examples = documents.notes<DocumentNotes>().examples > 0;
-  const int64_t count = documents.ends().size<int64_t>();
+  const int64_t count = CountDocuments(documents);
   const int64_t held = options.held_out_share == 0
                            ? 0
                            : std::max<int64_t>(std::llround(options.held_out_share * static_cast<double>(count)), 1);
   Require<UsageError>(held < count, "eval_fraction={} holds out all {} of the documents. Lower it, or set eval_files",
                       options.held_out_share, count);
   const Random order = Random(0).Fork("held out");
-  int64_t first = 0, next = 0;
-  ForEach<int64_t>(documents.ends(), [&](int64_t end) {
+  int64_t next = 0;
+  ForEachDocument(documents, [&](int64_t first, int64_t end) {
     const Segment document{first, end - first};
     const int64_t number = next++;
-    first = end;
     if (held > 0 && (Permute(order, count, number) < held) != options.held_out) return;
     ++notes.documents;
     if (!examples) return CutDocument(document, options, notes, pieces);
@@ -84,6 +100,7 @@ void Pack(const CacheEntry& documents, const PackOptions& options, CacheEntry& i
   Packer packer(options.packing, options.length, options.max_segments, [&](std::span<const Segment> row) {
     index.values().AppendBytes(std::as_bytes(row));
     index.ends().Append(index.values().size<Segment>());
+    CountAttachments(documents, row, notes);
   });
   const Random random = Random(options.seed).Fork("pieces");
   const int64_t count = pieces->size<Segment>();
@@ -136,7 +153,9 @@ PackedRows::PackedRows(std::shared_ptr<const CacheEntry> documents, std::shared_
             .scored = notes.scored,
             .useless = notes.useless,
             .noun = kNouns[documents_->notes<DocumentNotes>().examples],
-            .fingerprint = fmt::format("{:016x}", documents_->notes<DocumentNotes>().fingerprint)};
+            .fingerprint = fmt::format("{:016x}", documents_->notes<DocumentNotes>().fingerprint),
+            .attachments = notes.attachments,
+            .most_pieces = notes.most_pieces};
 }
 
 void PackedRows::Read(int64_t number, Row row) const try {
@@ -167,10 +186,27 @@ void PackedRows::Read(int64_t number, Row row) const try {
   Fail("{}. The same command makes them again, and resumes", fault.what());
 }
 
+std::vector<PlacedAttachments> PackedRows::AttachmentsOf(int64_t number) const try {
+  std::vector<PlacedAttachments> all;
+  int64_t place = 0;
+  const int64_t end = index_->ends().At<int64_t>(number);
+  for (int64_t i = number == 0 ? 0 : index_->ends().At<int64_t>(number - 1); i < end; ++i) {
+    const auto example = index_->values().At<Segment>(i);
+    PlacedAttachments own{ReadAttachments(*documents_, example.first), place, example.length};
+    place += example.length;
+    for (Attachment& item : own.items) {
+      if (!IsKept(item, example)) item.pieces = 0;
+    }
+    if (!own.items.empty()) all.push_back(std::move(own));
+  }
+  return all;
+} catch (const DamagedCache& fault) {
+  Fail("{}. The same command makes them again, and resumes", fault.what());
+}
+
 std::map<int64_t, int64_t> PackedRows::DocumentLengths() const {
   std::map<int64_t, int64_t> counts;
-  int64_t first = 0;
-  ForEach<int64_t>(documents_->ends(), [&](int64_t end) { ++counts[end - std::exchange(first, end)]; });
+  ForEachDocument(*documents_, [&](int64_t first, int64_t end) { ++counts[end - first]; });
   return counts;
 }
 

@@ -33,6 +33,7 @@ class PackedRows final : public Rows {
   PackedRows(std::shared_ptr<const CacheEntry> documents, std::shared_ptr<const CacheEntry> index);
 
   void Read(int64_t number, Row row) const override;
+  std::vector<PlacedAttachments> AttachmentsOf(int64_t number) const override;
   std::map<int64_t, int64_t> DocumentLengths() const override;
 
  private:

@@ -5,7 +5,11 @@
 namespace weft {
 
 void ReadAhead::Start(const Batch& like) {
-  for (Slot& slot : slots_) slot = {MakeBatch(like.rows, like.total_rows, like.inputs.shape()[1])};
+  for (Slot& slot : slots_) {
+    slot = {MakeBatch(like.rows, like.total_rows, like.inputs.shape()[1])};
+    if (!fills_extras()) continue;
+    for (const Array& extra : like.extras) slot.batch.extras.emplace_back(extra.dtype(), extra.shape());
+  }
   read_ = taken_ = 0;
   stopping_ = false;
   reader_ = std::thread([this] { Work(); });
@@ -52,6 +56,9 @@ bool ReadAhead::Next(Batch& batch) {
   if (!slot.filled) return false;
   for (const auto array : {&Batch::inputs, &Batch::targets, &Batch::positions, &Batch::segments, &Batch::scored}) {
     std::ranges::copy((slot.batch.*array).ints(), (batch.*array).ints().begin());
+  }
+  for (size_t i = 0; i < slot.batch.extras.size(); ++i) {
+    std::copy_n(slot.batch.extras[i].data(), slot.batch.extras[i].bytes(), batch.extras.at(i).data());
   }
   position_ = slot.position;
   ++taken_;

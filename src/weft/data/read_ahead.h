@@ -20,6 +20,7 @@ class ReadAhead final : public BatchSource {
   ~ReadAhead() override { Stop(); }
 
   bool Next(Batch& batch) override;
+  bool fills_extras() const override { return source_->fills_extras(); }
   std::string Position() const override { return position_; }
   void Seek(std::string_view position) override;
 

@@ -19,7 +19,14 @@ Mixture MixtureOf(const std::vector<RowSource>& sources) {
   return Mixture(weights);
 }
 
-bool IsRemote(const RowSource& source) { return source.rows->remote(); }
+int ReadersFor(const std::vector<RowSource>& sources) {
+  int readers = 1;
+  for (const RowSource& source : sources) {
+    if (source.rows->remote()) return kRequestsAtOnce;
+    if (source.rows->facts().attachments != ByKind{}) readers = std::min(AvailableCores(), kRequestsAtOnce);
+  }
+  return readers;
+}
 
 }  // namespace
 
@@ -29,7 +36,7 @@ RowBatches::RowBatches(std::vector<RowSource> sources, RowOptions options)
       mixture_(MixtureOf(sources_)),
       rows_per_epoch_(RowsIn(1)),
       end_(options.epochs > 0 ? RowsIn(options.epochs) : INT64_MAX),
-      readers_(std::ranges::any_of(sources_, IsRemote) ? kRequestsAtOnce : 1) {}
+      readers_(ReadersFor(sources_)) {}
 
 int64_t RowBatches::RowsIn(int64_t epochs) const {
   std::vector<int64_t> limits;
@@ -38,6 +45,15 @@ int64_t RowBatches::RowsIn(int64_t epochs) const {
     limits.push_back(std::min(epochs, INT64_MAX / rows) * rows);
   }
   return mixture_.PlacesWithin(limits);
+}
+
+ByKind RowBatches::MostPieces() const {
+  ByKind most{};
+  for (const RowSource& source : sources_) {
+    const ByKind& own = source.rows->facts().most_pieces;
+    most = {std::max(most[0], own[0]), std::max(most[1], own[1])};
+  }
+  return most;
 }
 
 std::string RowBatches::Fingerprint() const {
@@ -54,8 +70,13 @@ void RowBatches::ReadRow(int64_t number, const Batch& batch, int64_t place) cons
   Random order = Random(options_.seed).Fork("rows").Fork(turn / count);
   if (source > 0) order = order.Fork(source);
   const auto part = [&](const Array& array) { return array.ints().subspan(place * options_.length, options_.length); };
-  rows.Read(options_.shuffle ? Permute(order, count, turn % count) : turn % count,
+  const int64_t row = options_.shuffle ? Permute(order, count, turn % count) : turn % count;
+  rows.Read(row,
             {part(batch.inputs), part(batch.targets), part(batch.positions), part(batch.segments), part(batch.scored)});
+  if (!fill_extras_ || batch.extras.empty() || rows.facts().attachments == ByKind{}) return;
+  std::vector<Array> extras;
+  for (const Array& extra : batch.extras) extras.push_back(extra.Rows(place, place + 1));
+  fill_extras_(rows.AttachmentsOf(row), extras);
 }
 
 bool RowBatches::Next(Batch& batch) {
@@ -66,6 +87,9 @@ bool RowBatches::Next(Batch& batch) {
   Require(shape[1] == options_.length, "the data has rows of {} tokens, not {}", options_.length, shape[1]);
   for (const Array* array : {&batch.inputs, &batch.targets, &batch.positions, &batch.segments, &batch.scored}) {
     std::ranges::fill(array->ints(), 0);
+  }
+  if (fill_extras_) {
+    for (const Array& extra : batch.extras) std::fill_n(extra.data(), extra.bytes(), std::byte{});
   }
   std::atomic_flag failed;
   std::exception_ptr fault;

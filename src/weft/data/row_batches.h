@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -31,7 +32,17 @@ struct RowSource {
 // into the next. What a row holds follows from its number alone, so that number is all the state.
 class RowBatches final : public BatchSource {
  public:
+  // Writes a row's attachments into its part of each of the extras, which are zeros. Threads may call it at once.
+  using FillExtras = std::function<void(std::span<const PlacedAttachments>, std::span<const Array>)>;
+
   RowBatches(std::vector<RowSource> sources, RowOptions options);
+
+  // Without this, a batch's extras are left as they are.
+  void FillExtrasWith(FillExtras fill) { fill_extras_ = std::move(fill); }
+  bool fills_extras() const override { return fill_extras_ != nullptr; }
+
+  // The most that any row has.
+  ByKind MostPieces() const;
 
   const std::vector<RowSource>& sources() const { return sources_; }
   const Mixture& mixture() const { return mixture_; }
@@ -54,6 +65,7 @@ class RowBatches final : public BatchSource {
   Mixture mixture_;
   int64_t rows_per_epoch_, end_;
   ThreadPool readers_;
+  FillExtras fill_extras_;
   int64_t next_row_ = 0;  // Counted over all epochs.
 };
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "weft/data/attachments.h"
 #include "weft/data/marked_ids.h"
 
 namespace weft {
@@ -43,6 +44,8 @@ struct RowFacts {
   std::string_view noun = "document";
   int64_t shards = 0;       // Files, if the rows are cut from those.
   std::string fingerprint;  // Of the tokens.
+  ByKind attachments{};
+  ByKind most_pieces{};  // That those of one row have.
 };
 
 // Rows of one length, which can be read in any order and by many threads at once.
@@ -52,6 +55,9 @@ class Rows {
 
   const RowFacts& facts() const { return facts_; }
   virtual void Read(int64_t number, Row row) const = 0;
+
+  // Of the segments that have some.
+  virtual std::vector<PlacedAttachments> AttachmentsOf(int64_t /*number*/) const { return {}; }
 
   // Whether a read is a request to a store, and so mostly a wait.
   virtual bool remote() const { return false; }

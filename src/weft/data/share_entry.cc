@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "weft/base/log.h"
 #include "weft/cluster/agree.h"
@@ -28,9 +29,12 @@ void Send(const BlockFile* from, BlockFile* to) {
 std::shared_ptr<CacheEntry> ShareEntry(const Path& cache, std::shared_ptr<CacheEntry> entry) {
   const bool first = cluster::IsFirst();
   const Path folder = cache / cluster::Broadcast(first ? entry->folder().filename().string() : "");
+  const std::string notes = cluster::Broadcast(first ? entry->note_bytes : "");
   for (;;) {
     // Of the processes that see one disk, one takes the entry. The others find it on the next turn.
     if (entry == nullptr) entry = CacheEntry::Open(folder);
+    // An entry keeps its name when the images that its records name change.
+    if (entry != nullptr && entry->note_bytes != notes) std::exchange(entry, nullptr)->Discard();
     if (entry == nullptr) entry = CacheEntry::Take(folder);
     const bool receives = entry != nullptr && !entry->finished();
     if (cluster::Any(receives)) {
@@ -38,7 +42,6 @@ std::shared_ptr<CacheEntry> ShareEntry(const Path& cache, std::shared_ptr<CacheE
       if (receives) entry->Clear();
       Send(first ? &entry->values() : nullptr, receives ? &entry->values() : nullptr);
       Send(first ? &entry->ends() : nullptr, receives ? &entry->ends() : nullptr);
-      const std::string notes = cluster::Broadcast(first ? entry->note_bytes : "");
       if (receives) {
         entry->note_bytes = notes;
         entry->Finish();

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <utility>
 
+#include "weft/base/base64.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 
@@ -15,28 +16,10 @@ constexpr std::string_view kLlama3Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
     R"(\s+(?!\S)|\s+)";
 
-std::optional<std::string> FromBase64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  if (text.empty() || text.size() % 4 != 0) return std::nullopt;
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char letter : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const size_t digit = kDigits.find(letter);
-    if (digit == std::string_view::npos) return std::nullopt;
-    bits = bits << 6 | digit;
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
-}
-
 // A line is a token in base 64, a space and its rank.
 std::optional<RankedBpe::Token> ParseLine(std::string_view line) {
   const size_t space = line.find(' ');
-  if (space == std::string_view::npos) return std::nullopt;
+  if (space == std::string_view::npos || space == 0 || space % 4 != 0) return std::nullopt;
   auto bytes = FromBase64(line.substr(0, space));
   int32_t rank = 0;
   const auto [end, fault] = std::from_chars(line.data() + space + 1, line.data() + line.size(), rank);

@@ -35,6 +35,7 @@ std::set<std::string_view> KeysThatMayChange() {
                                   "eval_per_device_batch_size",
                                   "learning_rate_schedule_steps"};
   keys.insert({"per_device_batch_size", "gradient_accumulation_steps"});  // Their product with the devices is compared.
+  keys.insert({"eval_image_column", "eval_audio_column", "image_patches_per_row", "audio_chunks_per_row"});
   keys.insert({"reward_program", "reward_worker_timeout_seconds", "num_batches"});
   for (const char* group :
        {"Run", "Monitoring", "Precision and memory", "Hardware", "Sharding", "Data as MaxText names it", "Checkpoints",

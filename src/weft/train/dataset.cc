@@ -58,8 +58,20 @@ Dataset::Dataset(const Config& config, DataUse use)
         part.corpus || (!config.use_dpo && config.eval_fraction == 0), "{} is shards of tokens, which have {}",
         part.named.name,
         config.use_dpo ? "no pairs for DPO" : "no documents for eval_fraction to hold out. Set eval_files");
-    if (part.HasExamples()) Recognize(part);
+    if (part.HasExamples()) {
+      Recognize(part);
+    } else if (part.corpus) {
+      StartsWithMedia(part);  // It refuses them, since pre-training reads only text.
+    }
   }
+}
+
+bool Dataset::StartsWithMedia(const Part& part) const try {
+  return LooksForMedia(config_) && AnyOfFirstRecords(*part.corpus, [&](std::string_view record) {
+           return HasWantedMedia(config_, use_, record);
+         });
+} catch (const UsageError& error) {
+  Fail<UsageError>("{}: {}", part.named.name, error.what());
 }
 
 // The first record tells. All methods but DPO can also learn from plain documents.
@@ -67,8 +79,10 @@ void Dataset::Recognize(Part& part) const {
   const ExampleOptions options = ExampleOptionsOf(config_, use_);
   if (!options.pairs && !part.corpus->files()[0].HasRecords()) return part.corpus->ReadOnlyTheColumn();
   const std::string record = FirstText(*part.corpus).value_or("");
+  WarnOfUnreadMedia(config_, use_, record, part.named.name);
+  const bool has_media = StartsWithMedia(part);
   try {
-    if (!options.pairs && IsDocument(record, options)) return part.corpus->ReadOnlyTheColumn();
+    if (!options.pairs && !has_media && IsDocument(record, options)) return part.corpus->ReadOnlyTheColumn();
     part.first = ReadExample(record, options);
   } catch (const Error&) {  // NOLINT(*-empty-catch): Read reports it, with its place.
   }
@@ -81,17 +95,28 @@ int64_t Dataset::LongestExample() const {
   for (const Part& part : parts_) {
     if (!part.HasExamples()) continue;
     const int64_t spare = config_.use_dpo ? 3 : 1;  // Each sequence's last token, and the break between two.
-    int64_t first = 0;
-    ForEach<int64_t>(part.documents->ends(),
-                     [&](int64_t end) { longest = std::max(longest, end - std::exchange(first, end) - spare); });
+    ForEachDocument(*part.documents,
+                    [&](int64_t first, int64_t end) { longest = std::max(longest, end - first - spare); });
   }
   return longest;
+}
+
+ByKind Dataset::CountAttachments() const {
+  ByKind count{};
+  for (const Part& part : parts_) {
+    const ByKind own = part.documents ? part.documents->notes<DocumentNotes>().attachments : ByKind{};
+    count = {count[0] + own[0], count[1] + own[1]};
+  }
+  return count;
 }
 
 void Dataset::PrepareExamples(const Tokenizer& tokenizer) {
   const auto encoder = std::make_shared<ExampleEncoder>(config_, use_, tokenizer, options_.text_marks);
   options_.tokenizer = &tokenizer;
-  options_.encode_record = [encoder](std::string_view record) { return encoder->Encode(record); };
+  options_.encode_record = [encoder](std::string_view record, const Path& file) {
+    return encoder->Encode(record, file);
+  };
+  options_.attaches = encoder->attaches();
   options_.record_recipe = encoder->Recipe();
   for (const Part& part : parts_) {
     if (!part.first) continue;
@@ -165,7 +190,9 @@ int64_t Dataset::Read(const std::optional<Tokenizer>& tokenizer, int64_t vocab_s
       needed = std::max(needed, part.survey.vocab_size);
     }
   }
-  if (training_) CheckKeysSuit();
+  if (!training_) return needed;
+  CheckKeysSuit();
+  CheckMediaFound(config_, CountAttachments());
   return needed;
 }
 

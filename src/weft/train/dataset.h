@@ -30,6 +30,9 @@ class Dataset {
   int64_t LongestExample() const;
   std::optional<int32_t> end_of_turn() const { return end_of_turn_; }
 
+  // After Read: how many images and sounds those have.
+  ByKind CountAttachments() const;
+
   // Whether the data has text to tokenize, and not only ids.
   bool NeedsTokenizer() const;
   Tokenizer TrainTokenizer() const;
@@ -50,6 +53,7 @@ class Dataset {
     bool HasExamples() const { return corpus && corpus->options().whole; }
   };
 
+  bool StartsWithMedia(const Part& part) const;
   void Recognize(Part& part) const;
   void PrepareExamples(const Tokenizer& tokenizer);
   void CheckExamplesFit(const Part& part, const RowFacts& facts) const;

@@ -5,6 +5,7 @@
 #include "weft/sharding/partition.h"
 #include "weft/train/feed.h"
 #include "weft/train/layout.h"
+#include "weft/train/media_columns.h"
 #include "weft/train/objective.h"
 
 namespace weft {
@@ -21,7 +22,7 @@ Config WithoutTeacher(Config config) {
 }  // namespace
 
 Evaluator::Evaluator(const Config& training, Backend& backend) : backend_(&backend) {
-  const Config config = WithoutTeacher(training);
+  const Config config = WithoutTeacher(WithRoomOfEvaluation(training));
   const Strategy strategy = Strategy(config).WithReplicasJoined();
   mesh_ = strategy.mesh;
   batch_ = BatchParameters(config, config.EvalRows());

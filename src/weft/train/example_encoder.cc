@@ -8,6 +8,7 @@
 #include "weft/data/marked_ids.h"
 #include "weft/jinja/json.h"
 #include "weft/jinja/strings.h"
+#include "weft/train/media_columns.h"
 
 namespace weft {
 namespace {
@@ -26,7 +27,12 @@ bool IsWanted(const Value& message, bool even_if_blank) {
 }  // namespace
 
 ExampleOptions ExampleOptionsOf(const Config& config, DataUse use) {
-  return {NamedColumns(config, use), config.use_dpo, config.use_chat_template};
+  return {.columns = NamedColumns(config, use),
+          .pairs = config.use_dpo,
+          .always_chat = config.use_chat_template,
+          .media = MediaColumnsOf(config, use),
+          .default_prompt = config.default_prompt,
+          .as_vision_sft = TakesMedia(config) && !config.IsSet("use_chat_template")};
 }
 
 ExampleEncoder::ExampleEncoder(const Config& config, DataUse use, const Tokenizer& tokenizer, Marks marks)
@@ -34,7 +40,9 @@ ExampleEncoder::ExampleEncoder(const Config& config, DataUse use, const Tokenize
       tokenizer_(tokenizer),
       options_(ExampleOptionsOf(config, use)),
       marks_(marks),
-      answers_only_(config.use_dpo || config.sft_train_on_completion_only) {
+      answers_only_(config.use_dpo || config.sft_train_on_completion_only),
+      media_recipe_(MediaRecipe(config, use)) {
+  if (TakesMedia(config)) marker_.emplace(config, tokenizer);
   if (ChatTemplate::Exists(tokenizer, config)) call_form_ = CallFormOf(chat_.emplace(tokenizer, config));
 }
 
@@ -42,7 +50,8 @@ std::string ExampleEncoder::Recipe() const {
   return fmt::format("{:?} {} {} {} {:?} {:?} {:?}", jinja::Join(options_.columns, "\n"), options_.pairs,
                      options_.always_chat, answers_only_, config_.chat_template_kwargs,
                      FindChatTemplate(tokenizer_, "default").value_or(""),
-                     FindChatTemplate(tokenizer_, "tool_use").value_or(""));
+                     FindChatTemplate(tokenizer_, "tool_use").value_or("")) +
+         media_recipe_ + (options_.as_vision_sft ? " asks" : "");
 }
 
 const ChatTemplate& ExampleEncoder::RequireChat() const {
@@ -64,10 +73,11 @@ std::string ExampleEncoder::Describe(const Example& first) const {
                                                                            : "only the chosen answers are");
 }
 
-MarkedTokens ExampleEncoder::EncodeText(const Example& example, const std::string& answer) const {
+MarkedTokens ExampleEncoder::EncodeText(const Example& example, const std::string& answer,
+                                        const ExampleMedia& media) const {
   if (!options_.pairs && jinja::Strip(answer).empty()) return {};
   const std::string text = example.prompt.text() + answer;
-  MarkedTokens tokens = EncodeMarked(tokenizer_, {text, {{example.prompt.text().size(), text.size()}}});
+  MarkedTokens tokens = EncodeMarked(tokenizer_, media.Expand({text, {{example.prompt.text().size(), text.size()}}}));
   if (marks_.bos && (tokens.ids.empty() || tokens.ids.front() != *marks_.bos)) {
     tokens.ids.insert(tokens.ids.begin(), *marks_.bos);
     tokens.scored.insert(tokens.scored.begin(), false);
@@ -95,7 +105,8 @@ void ExampleEncoder::WarnOfLostMessages(const List& messages, std::string_view t
   }
 }
 
-MarkedTokens ExampleEncoder::EncodeMessages(const Example& example, const List& answer) const {
+MarkedTokens ExampleEncoder::EncodeMessages(const Example& example, const List& answer,
+                                            const ExampleMedia& media) const {
   List messages = example.prompt.items();
   std::vector<bool> wanted(messages.size());
   for (const Value& message : answer) {
@@ -119,16 +130,17 @@ MarkedTokens ExampleEncoder::EncodeMessages(const Example& example, const List& 
     marked.text = RequireChat().Render(rest).text;
   }
   WarnOfLostMessages(messages, marked.text);
-  return EncodeMarked(tokenizer_, marked);
+  return EncodeMarked(tokenizer_, media.Expand(std::move(marked)));
 }
 
-std::vector<int32_t> ExampleEncoder::Encode(std::string_view record) const {
-  const Example example = ReadExample(record, options_);
+EncodedRecord ExampleEncoder::Encode(std::string_view record, const Path& file) const {
+  Example example = ReadExample(record, options_);
+  ExampleMedia media(config_, example, file.parent_path());
   std::vector<MarkedTokens> sequences;
   if (!example.ids.empty()) sequences.push_back({example.ids, example.scored});
   for (const Value& answer : example.answers) {
-    sequences.push_back(example.is_conversation() ? EncodeMessages(example, answer.items())
-                                                  : EncodeText(example, answer.text()));
+    sequences.push_back(example.is_conversation() ? EncodeMessages(example, answer.items(), media)
+                                                  : EncodeText(example, answer.text(), media));
   }
   const bool all_scored = !answers_only_ && example.ids.empty();
   std::vector<int32_t> marked;
@@ -137,8 +149,9 @@ std::vector<int32_t> ExampleEncoder::Encode(std::string_view record) const {
     for (size_t i = 0; i < sequence.ids.size(); ++i)
       marked.push_back(Marked(sequence.ids[i], all_scored || sequence.scored[i]));
   }
-  if (FitExample(marked, INT32_MAX, 0).sequences.empty()) marked.clear();
-  return marked;
+  Attachments attachments = marker_ && !marked.empty() ? std::move(media).Attach(*marker_, marked) : Attachments();
+  if (FitExample(marked, INT32_MAX, 0).sequences.empty()) return {};
+  return {std::move(marked), std::move(attachments)};
 }
 
 }  // namespace weft

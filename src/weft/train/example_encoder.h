@@ -6,7 +6,7 @@
 #include "weft/chat/example.h"
 #include "weft/chat/tool_calls.h"
 #include "weft/data/documents.h"
-#include "weft/train/data_sources.h"
+#include "weft/train/example_media.h"
 
 namespace weft {
 
@@ -19,7 +19,9 @@ class ExampleEncoder {
   ExampleEncoder(const Config& config, DataUse use, const Tokenizer& tokenizer, Marks marks);
 
   // Empty if no token of the record would carry loss. Throws an Error if it is malformed.
-  std::vector<int32_t> Encode(std::string_view record) const;
+  EncodedRecord Encode(std::string_view record, const Path& file) const;
+
+  bool attaches() const { return marker_.has_value(); }
 
   // All that the ids follow from, besides the records, the tokenizer and the marks.
   std::string Recipe() const;
@@ -30,8 +32,8 @@ class ExampleEncoder {
   const std::optional<ChatTemplate>& chat() const { return chat_; }
 
  private:
-  MarkedTokens EncodeText(const Example& example, const std::string& answer) const;
-  MarkedTokens EncodeMessages(const Example& example, const jinja::List& answer) const;
+  MarkedTokens EncodeText(const Example& example, const std::string& answer, const ExampleMedia& media) const;
+  MarkedTokens EncodeMessages(const Example& example, const jinja::List& answer, const ExampleMedia& media) const;
   void WarnOfLostMessages(const jinja::List& messages, std::string_view text) const;
   const ChatTemplate& RequireChat() const;
 
@@ -42,6 +44,8 @@ class ExampleEncoder {
   bool answers_only_;
   std::optional<ChatTemplate> chat_;
   CallForm call_form_;
+  std::string media_recipe_;
+  std::optional<MediaMarker> marker_;
   mutable std::atomic_flag warned_of_messages_, warned_of_calls_;
 };
 

@@ -18,6 +18,7 @@
 #include "weft/train/dataset.h"
 #include "weft/train/fit.h"
 #include "weft/train/global_batch.h"
+#include "weft/train/media_columns.h"
 #include "weft/train/rl_inputs.h"
 
 namespace weft {
@@ -38,7 +39,6 @@ std::optional<Tokenizer> GivenTokenizer(const Config& config, const Pretrained* 
 }
 
 std::optional<Tokenizer> ChooseTokenizer(const Config& config, const Dataset& data, const Pretrained* start) {
-  if (!cluster::IsFirst()) return std::nullopt;
   std::optional<Tokenizer> given = GivenTokenizer(config, start);
   if (given || !data.NeedsTokenizer()) return given;
   if (start != nullptr) return TokenizerFor(config, *start);  // It says what is missing.
@@ -70,6 +70,21 @@ void StopAtEndOfTurn(Config& config, const Dataset& train, const std::optional<T
   if (missing) Log("The template ends a turn with {:?}, which joins eos_token_ids", tokenizer->Bytes(*end));
 }
 
+// How many pieces a row has follows from its length, so at first it is known only whether it has any.
+ByKind AnyPieces(const Dataset& data) {
+  ByKind pieces = data.CountAttachments();
+  for (int64_t& count : pieces) count = cluster::Any(count > 0) ? -1 : 0;
+  return pieces;
+}
+
+std::unique_ptr<BatchSource> OpenEvaluation(Config& config, Dataset& data) {
+  const auto batches = data.Batches(1);
+  config.eval_patches_per_row = batches->MostPieces()[0];
+  config.eval_chunks_per_row = batches->MostPieces()[1];
+  batches->FillExtrasWith(MediaFiller(WithRoomOfEvaluation(config)));
+  return std::make_unique<ReadAhead>(batches);
+}
+
 // `run` is null if nothing is to be trained.
 Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, Backend& backend) {
   const bool resumed = run != nullptr && run->resumed() != nullptr;
@@ -78,14 +93,15 @@ Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, 
   if (!EvalDataKey(config).empty() && (config.eval_interval > 0 || !config.IsSet("eval_interval"))) {
     eval.emplace(config, DataUse::kEvaluation);
   }
-  Inputs inputs{.tokenizer = WithGivenChatTemplate(ChooseTokenizer(config, train, start), config),
-                .fingerprints = SettingsFiles(config)};
+  Inputs inputs{.fingerprints = SettingsFiles(config)};
+  if (cluster::IsFirst()) inputs.tokenizer = WithGivenChatTemplate(ChooseTokenizer(config, train, start), config);
 
   const int64_t offered = inputs.tokenizer ? inputs.tokenizer->size() : 0;
   const int64_t limit = start != nullptr || config.IsSet("vocab_size") ? config.vocab_size : offered;
   int64_t needed = std::max(offered, train.Read(inputs.tokenizer, limit));
   if (eval) needed = std::max(needed, eval->Read(inputs.tokenizer, limit));
   StopAtEndOfTurn(config, train, inputs.tokenizer);
+  if (TakesMedia(config)) MakeRoomFor(config, AnyPieces(train));
   Choices choices(config);
   if (start == nullptr) choices.Offer("vocab_size", cluster::Highest(needed));
   if (!resumed) {
@@ -100,6 +116,8 @@ Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, 
 
   const bool counts_epochs = !config.IsSet("steps") && !config.IsSet("learning_rate_schedule_steps");
   const auto batches = train.Batches(counts_epochs || config.IsSet("num_epoch") ? config.num_epoch : 0);
+  MakeRoomFor(config, batches->MostPieces());
+  batches->FillExtrasWith(MediaFiller(config));
   inputs.fingerprints["train_files"] = batches->Fingerprint();
   if (batches->sources().size() > 1) inputs.fingerprints["the mixture's weights"] = batches->mixture().Fingerprint();
   if (run != nullptr) run->RequireSameInputs(inputs.fingerprints);
@@ -116,7 +134,7 @@ Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, 
   choices.Offer("steps", counts_epochs ? steps_of_data : config.ScheduleSteps());
   if (eval) {
     choices.Offer("eval_interval", std::max<int64_t>(config.TotalSteps() / 10, 1));
-    inputs.eval = std::make_unique<ReadAhead>(eval->Batches(1));
+    inputs.eval = OpenEvaluation(config, *eval);
   }
 
   for (const std::string& line : SummarizeData(*batches, config.max_target_length)) Log("Data: {}", line);
@@ -157,6 +175,7 @@ Inputs PreviewInputs(Config& config, const Pretrained* start, Backend& backend) 
 Inputs OpenInputs(Config& config, const RunFolder& folder, const Pretrained* start, Backend& backend) {
   if (config.use_grpo) return OpenRlInputs(config, folder, start, backend, SettingsFiles(config));
   if (config.dataset_type != "synthetic") return OpenFiles(config, &folder, start, backend);
+  MakeRoomFor(config, {});
   const auto batches = [&] {
     return std::make_unique<SyntheticBatches>(config.vocab_size, config.packing ? config.max_segments_per_seq : 1);
   };

@@ -1,5 +1,6 @@
 #include "weft/train/objective.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "weft/base/random.h"
@@ -9,6 +10,7 @@
 #include "weft/graph/ops/reduce.h"
 #include "weft/graph/ops/source.h"
 #include "weft/nn/axes.h"
+#include "weft/train/media_columns.h"
 #include "weft/train/methods/segments.h"
 #include "weft/train/recipes.h"
 #include "weft/train/side_effects.h"
@@ -52,7 +54,7 @@ class Tracer {
 
   // The loss, then the metrics, then the statistics. Side losses are no part of an evaluation's loss.
   Tensors Losses(const Tensors& part, QuantizedStep* step) {
-    const auto extras_end = part.begin() + kExtras + std::ssize(method_.extras);
+    const auto extras_end = part.begin() + kExtras + std::ssize(whole_.extras);
     const Columns rows = ColumnsOf({part.begin(), extras_end});
     StepModels models(config_, variables_, objective_.fixed, rows, step,
                       extras_end == part.end() ? Tensor() : *extras_end);
@@ -132,9 +134,11 @@ class Tracer {
 Tensors BatchParameters(const Config& config, int64_t rows) {
   Types columns = MethodOf(config).extras;
   columns.insert(columns.begin(), kExtras, {kI32});
+  for (Type& column : columns) column.shape.insert(column.shape.begin(), config.max_target_length);
+  std::ranges::copy(MediaColumnTypes(config), std::back_inserter(columns));
   Tensors batch;
   for (Type& column : columns) {
-    column.shape.insert(column.shape.begin(), {rows, config.max_target_length});
+    column.shape.insert(column.shape.begin(), rows);
     column.axes = axes::Loaded();
     column.axes.resize(column.shape.size());
     batch.push_back(Parameter(column));

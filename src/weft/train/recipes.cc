@@ -9,6 +9,7 @@
 #include "weft/lora/adapted_model.h"
 #include "weft/nn/axes.h"
 #include "weft/quant/sparsity.h"
+#include "weft/train/media_columns.h"
 
 namespace weft {
 namespace {
@@ -109,10 +110,19 @@ std::vector<bool> Trainable(const Config& config, const Weights& weights) {
   const Strings& mask = config.trainable_parameters_mask;
   std::vector<bool> trainable =
       mask.empty() ? std::vector(weights.size(), true) : Matching("trainable_parameters_mask", mask, weights);
-  for (size_t i = 0; i < weights.size(); ++i) trainable[i] = trainable[i] && weights[i].learned;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    trainable[i] = trainable[i] && weights[i].learned && !IsIdleEncoder(config, weights[i].name);
+  }
+  Require<UsageError>(std::ranges::count(trainable, true) > 0,
+                      "trainable_parameters_mask matches only weights that are frozen. For a tower, set "
+                      "freeze_vision_encoder_params=false or freeze_audio_encoder_params=false");
   Require<UsageError>(config.lora_rank > 0 || config.lora_weight_qtype.empty(),
                       "lora_weight_qtype freezes the weights, so it needs a lora_rank, such as 16");
   if (config.lora_rank == 0) return trainable;
+  Require<UsageError>((!config.use_multimodal || config.freeze_vision_encoder_params) &&
+                          (!config.use_audio || config.freeze_audio_encoder_params),
+                      "LoRA adapts only the text model, so it needs freeze_vision_encoder_params and "
+                      "freeze_audio_encoder_params left true");
   for (size_t i = 0; i < weights.size(); ++i) trainable[i] = trainable[i] && IsTrainedAdapter(weights[i].name);
   Require<UsageError>(std::ranges::count(trainable, true) > 0,
                       "LoRA trains only adapters, and trainable_parameters_mask matches none of them");

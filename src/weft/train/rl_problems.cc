@@ -8,7 +8,7 @@
 #include "weft/cluster/agree.h"
 #include "weft/config/data_keys.h"
 #include "weft/data/permutation.h"
-#include "weft/train/data_sources.h"
+#include "weft/train/example_media.h"
 
 namespace weft {
 namespace {
@@ -25,6 +25,7 @@ std::vector<Problem> ReadAll(const Config& config, DataUse use, const ProblemRea
   int64_t bad = 0;
   int64_t too_long = 0;
   sources[0].corpus->Read("Reading", [&](const Passage& passage) {
+    HasWantedMedia(config, use, passage.text);  // It refuses them, since rollouts are of text.
     try {
       Problem problem = reader.Read(RequireText(passage));
       if (std::ssize(problem.prompt) <= longest) return problems.push_back(std::move(problem));

@@ -6,6 +6,7 @@
 #include "weft/models/remat.h"
 #include "weft/train/curriculum.h"
 #include "weft/train/features.h"
+#include "weft/train/media_columns.h"
 
 namespace weft {
 namespace {
@@ -34,6 +35,7 @@ StepModels::StepModels(const Config& config, Variables& variables, FixedModels& 
       step_(step),
       dropout_keys_(std::move(dropout_keys)),
       pass_(Pass::OverPackedRows(rows.positions, rows.segments, RematOf(config))) {
+  pass_.media = MediaOf(config, rows.extras);
   if (step != nullptr && step->number) pass_ = AfterSteps(config, pass_, step->number - 1);
 }
 

@@ -6,6 +6,7 @@
 #include "weft/hardware/estimate.h"
 #include "weft/sharding/strategy.h"
 #include "weft/train/evaluator.h"
+#include "weft/train/media_columns.h"
 #include "weft/train/recipes.h"
 #include "weft/train/step.h"
 
@@ -21,6 +22,11 @@ Survey SurveyTraining(const Config& config, Backend& backend) {
   int64_t working = std::max(step.working_bytes(), evaluation);
   for (const Tensor& input : step.function().parameters) {
     if (input.dtype() == kI32 && input.node().layer.empty()) working += input.type().bytes();  // The batch.
+  }
+  // Its media come last, before the rate and the count.
+  const size_t media = MediaColumnTypes(config).size();
+  for (const Tensor& input : std::span(step.function().parameters).last(media + 2).first(media)) {
+    if (input.dtype() != kI32) working += input.type().bytes();
   }
 
   Footprint memory{.weights = step.weight_bytes(), .optimizer = step.state_bytes() - step.weight_bytes()};

@@ -1,12 +1,11 @@
 #include "weft/view/page_data.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "weft/base/base64.h"
 #include "weft/view/settings.h"
 
 namespace weft::view {
@@ -19,11 +18,7 @@ constexpr size_t kValuesOnPage = 1 << 20;
 
 std::string Base64(const std::vector<float>& values) {
   static_assert(std::endian::native == std::endian::little);
-  const size_t bytes = values.size() * sizeof(float);
-  std::string text((bytes + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(values.data()),
-                  static_cast<int>(bytes));
-  return text;
+  return ToBase64({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
 }
 
 // A point stands for `each` steps. Its range keeps a spike in sight, and its mean a value that is not finite.

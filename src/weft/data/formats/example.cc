@@ -53,23 +53,24 @@ Cell ExampleParser::CellOf(std::string_view feature) {
   return {.ids = ids_};
 }
 
-// A feature of one string is that string, and any other a list. Floats, and bytes such as an image's, are left out.
+// A feature of one string is that string, and any other a list. Floats are left out.
 Cell ExampleParser::Whole(std::string_view record) {
+  const auto write = [&](std::string_view bytes) {
+    ScanUtf8(bytes).valid == bytes.size() ? json_.String(bytes) : json_.Bytes(bytes);
+  };
   json_.Clear();
   json_.Add("{");
   ForEach(record, kOnly, [&](const Wire::Field& features) {
     ForEach(features.bytes, kOnly, [&](const Wire::Field& entry) {
       const std::string_view feature = Last(entry.bytes, kValue);
       std::vector<std::string_view> texts;
-      ForEach(Last(feature, kBytesList), kOnly, [&](const Wire::Field& value) {
-        if (ScanUtf8(value.bytes).valid == value.bytes.size()) texts.push_back(value.bytes);
-      });
+      ForEach(Last(feature, kBytesList), kOnly, [&](const Wire::Field& value) { texts.push_back(value.bytes); });
       ReadIds(feature);
       if (texts.empty() && ids_.empty()) return;
       json_.Key(Last(entry.bytes, kKey));
-      if (texts.size() == 1) return json_.String(texts[0]);
+      if (texts.size() == 1) return write(texts[0]);
       json_.Add("[");
-      for (const std::string_view text : texts) json_.String(text);
+      for (const std::string_view text : texts) write(text);
       for (const int64_t id : ids_) json_.Add(std::to_string(id));
       json_.Close(']');
     });
