@@ -69,12 +69,13 @@ nb::tuple TrainWith(std::string command, Texts args, Records data, Records eval_
   if (!reward.is_none()) {
     options.reward = [&](std::span<const Sample> samples) {
       nb::list rows;
-      for (const auto& [prompt, completion, finished, answer, record] : samples) {
-        rows.append(nb::make_tuple(Text(prompt), Text(completion), finished, answer, record));
+      for (const auto& [prompt, completion, finished, answer, record, messages] : samples) {
+        rows.append(nb::make_tuple(Text(prompt), Text(completion), finished, answer, record, messages));
       }
       std::vector<Reward> rewards;
       for (const nb::handle row : reward(rows)) {
-        rewards.push_back({nb::cast<double>(row[0]), nb::cast<std::optional<bool>>(row[1])});
+        rewards.push_back(
+            {nb::cast<double>(row[0]), nb::cast<std::optional<bool>>(row[1]), nb::cast<std::string>(row[2])});
       }
       return rewards;
     };

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 version: str
+_Verdict = tuple[float, bool | None, str]
 
 class Error(Exception): ...
 class UsageError(Error): ...
@@ -13,7 +14,7 @@ def train(
     args: Sequence[str],
     data: Callable[[], str | None] | None,
     eval_data: Callable[[], str | None] | None,
-    reward: Callable[[list[tuple[str, str, bool, str | None, str]]], Iterable[tuple[float, bool | None]]] | None,
+    reward: Callable[[list[tuple[str, str, bool, str | None, str, str]]], Iterable[_Verdict]] | None,
     on_metrics: Callable[[int, dict[str, float]], bool],
 ) -> tuple[str, int, bool, int]: ...
 

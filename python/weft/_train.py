@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, SupportsFloat
 
@@ -41,12 +41,15 @@ class Sample:
     answer: str | None
     record: dict[str, Any]
     """The data's whole record."""
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    """With use_agentic_rollout, the model's turns so far and the replies between them. `completion` is the last."""
 
 
 Data = Iterable[object] | None
 Callback = Callable[[int, dict[str, float]], object]
-Reward = Callable[[Sample], SupportsFloat]
-BatchReward = Callable[[list[Sample]], Iterable[SupportsFloat]]
+Verdict = SupportsFloat | dict[str, Any]
+Reward = Callable[[Sample], Verdict]
+BatchReward = Callable[[list[Sample]], Iterable[Verdict]]
 
 
 def train(
@@ -124,6 +127,7 @@ def rl(
     """Trains a model on its own answers to prompts, by their rewards. See `train`.
 
     `reward` gives a Sample a number, or True or False. `batch_reward` gives one to each of a step's samples, in order.
+    Either may give a dict with `reward`, `correct` and `reply` instead, as a reward_program does.
     """
     if reward is not None:
         if batch_reward is not None:
@@ -182,13 +186,21 @@ def _next_chunk(records: Iterator[str]) -> list[str]:
     return chunk
 
 
-def _judge(reward: BatchReward, rows: list[tuple[str, str, bool, str | None, str]]) -> list[tuple[float, bool | None]]:
-    """Each reward, and whether the answer is correct if it says so."""
-    given = reward([Sample(*row[:4], json.loads(row[4])) for row in rows])
-    if not isinstance(given, Iterable):
+def _judge(
+    reward: BatchReward, rows: list[tuple[str, str, bool, str | None, str, str]]
+) -> list[tuple[float, bool | None, str]]:
+    given = reward([Sample(*row[:4], json.loads(row[4]), json.loads(row[5] or "[]")) for row in rows])
+    if isinstance(given, dict) or not isinstance(given, Iterable):
         raise Error(f"batch_reward gave {given!r:.80}, and must give a list with one for each sample")
-    values = [_scalar(value) for value in given]
-    for value in values:
-        if not isinstance(value, SupportsFloat) or getattr(value, "ndim", 0) > 0:
-            raise Error(f"the reward function gave {value!r:.80}, and a reward must be a number, True or False")
-    return [(float(value), value if isinstance(value, bool) else None) for value in values]
+    return [_verdict(one) for one in given]
+
+
+def _verdict(given: Verdict) -> tuple[float, bool | None, str]:
+    """The reward, whether the answer is correct if it says so, and any reply as JSON."""
+    fields = given if isinstance(given, dict) else {"reward": given}
+    reply = fields.get("reply")
+    value = _scalar(fields.get("reward", None if reply is None else 0))
+    if not isinstance(value, SupportsFloat) or getattr(value, "ndim", 0) > 0:
+        raise Error(f"the reward function gave {given!r:.80}, and a reward must be a number, True or False")
+    correct = _scalar(fields.get("correct", value if isinstance(value, bool) else None))
+    return float(value), None if correct is None else bool(correct), "" if reply is None else json.dumps(reply)

@@ -33,12 +33,14 @@ struct Sample {
   std::string completion;
   bool finished = false;  // By itself, and not at max_new_tokens.
   std::optional<std::string> answer;
-  std::string record;  // All of the prompt's record, as JSON.
+  std::string record;    // All of the prompt's record, as JSON.
+  std::string messages;  // With use_agentic_rollout: the turns so far and the replies between them, as a JSON list.
 };
 
 struct Reward {
   double value = 0;
   std::optional<bool> correct;  // If given, evaluations report an accuracy.
+  std::string reply;  // With use_agentic_rollout, what the model is to answer next. As JSON: a text, or messages.
 };
 
 struct TrainOptions {

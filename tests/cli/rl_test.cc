@@ -114,6 +114,131 @@ TEST_F(Rl, RefusesWhatCannotWork) {
   EXPECT_FALSE(Exists("out/rl"));
 }
 
+TEST_F(Rl, EvaluatesAsGenerationConfigsSay) {
+  const auto evaluate = [&](const std::string& keys) {
+    RemoveAll(folder_ / "out");
+    EXPECT_THAT(Run("steps=1 " + keys), Exits(0, "Finished"));
+    return Column("rl", "eval/reward");
+  };
+  const std::vector<double> standard = evaluate("eval_sampling_strategy=standard");
+  EXPECT_NE(standard, evaluate(""));
+  EXPECT_EQ(evaluate("eval_sampling_strategy=standard generation_configs.standard.eval_top_k=1"), evaluate(""));
+  EXPECT_EQ(evaluate("eval_sampling_strategy=mine "
+                     "'generation_configs={mine: {eval_temperature: 0.7, eval_top_k: 50, eval_top_p: 0.95}}'"),
+            standard);
+  EXPECT_THAT(Run("run_name=a eval_sampling_strategy=mine"), Exits(2, "greedy, liberal, standard"));
+  EXPECT_THAT(Run("run_name=a generation_configs.liberal.eval_top_p=2"), Exits(2, "liberal.eval_top_p cannot be"));
+  EXPECT_THAT(Run("run_name=a generation_configs.liberal.top_p=1"), Exits(2, "liberal.top_p is unknown"));
+}
+
+TEST_F(Rl, ListsProblemsAndShowsCompletionsIfAsked) {
+  folder_.Write("first.sh", R"(awk '{print NR == 1 ? "true" : "false"}')");
+  const std::string keys = "steps=1 'reward_program=sh first.sh' ";
+  ASSERT_THAT(Run(keys + "run_name=quiet"), AllOf(Exits(0, "Finished"), Not(Exits(0, "debug: "))));
+  EXPECT_FALSE(Exists("out/quiet/eval_list.jsonl"));
+  ASSERT_THAT(Run(keys + "run_name=wrong eval_make_lst=true debug=true"), Exits(0, "debug: reward 1 for"));
+  EXPECT_EQ(Records("out/wrong/eval_list.jsonl").size(), 2 * 3);
+  ASSERT_THAT(Run(keys + "run_name=right eval_make_lst=true eval_corr_lst=true debug.rl=true"),
+              Exits(0, "debug: the prompt"));
+  const std::vector<Json> listed = Records("out/right/eval_list.jsonl");
+  const Json first = Records("out/right/completions.jsonl")[0];
+  ASSERT_EQ(listed.size(), 2);
+  EXPECT_EQ(listed[0]["prompt"], first["prompt"]);
+  EXPECT_EQ(listed[0]["completions"], Json::array({first["completion"]}));
+}
+
+// A turn ends at its first e, and every other one gets a reply.
+class RlInTurns : public Rl {
+ protected:
+  RlInTurns() {
+    folder_.Write("turns.jinja", "{% for m in messages %}{{ m.content }};{% endfor %}");
+    folder_.Write("talk.sh",
+                  R"(tee -a seen | awk '{print "{\"reward\": " NR % 3 (NR % 2 ? ", \"reply\": \"so\"}" : "}")}')");
+  }
+
+  const std::string keys_ =
+      "rl.use_agentic_rollout=true chat_template= chat_template_path=turns.jinja 'reward_program=sh talk.sh' "
+      "'stop_strings=[e, a, t, o, i]' max_new_tokens=30 max_rollout_turns=3 logged_prompts=-1 num_test_batches=0 ";
+};
+
+TEST_F(RlInTurns, TrainsOnlyOnTheModelsTokens) {
+  ASSERT_THAT(Run(keys_ + "steps=1 degenerate_group_masking=false"), Exits(0, "Finished"));
+  double tokens = 0;
+  size_t most = 0;
+  for (const Json& record : Records("out/rl/completions.jsonl")) {
+    tokens += record["tokens"].get<double>();
+    most = std::max(most, record["messages"].size());
+    if (record["messages"].size() > 1) {
+      EXPECT_EQ(record["messages"][1], (Json{{"role", "user"}, {"content", "so"}}));
+    }
+  }
+  EXPECT_EQ(most, 2 * 3);
+  EXPECT_THAT(Column("rl", "learning/total_weights"), testing::ElementsAre(tokens));
+  EXPECT_GT(Column("rl", "rl/turns")[0], 1);
+  EXPECT_LT(Column("rl", "rl/log_prob_gap")[0], 1e-4);  // So both read the replies, and no other completion's.
+  double rewards = 0;
+  for (const Json& record : Records("out/rl/completions.jsonl")) rewards += record["reward"].get<double>();
+  EXPECT_EQ(Column("rl", "rl/reward")[0], rewards / 8);
+  EXPECT_EQ(Records("seen").back()["messages"].size(), 5);
+}
+
+TEST_F(RlInTurns, ResumeAndSpanProcesses) {
+  SKIP_WITHOUT_MPIRUN();
+  const std::string keys = keys_ + "num_iterations=2 learning_rate=1e-3 learning_rate_schedule_steps=3 ";
+  ASSERT_THAT(Run(keys + "run_name=whole steps=3"), Exits(0, "Finished"));
+  for (const char* steps : {"1", "3"}) ASSERT_THAT(Run(keys + "run_name=parts steps=" + steps), Exits(0, "Finished"));
+  ExpectSameRun("out/whole", "out/parts", 2);
+  ASSERT_THAT(Run(keys + "run_name=ranks steps=3 ici_data_parallelism=2", Mpirun(2)), Exits(0, "Finished"));
+  ExpectAlike("ranks", "whole");
+}
+
+TEST_F(RlInTurns, RefuseWhatCannotWork) {
+  EXPECT_THAT(Run("use_agentic_rollout=true"), Exits(2, "leaves the assistant's earlier turns out"));
+  EXPECT_FALSE(Exists("out/rl"));
+  EXPECT_THAT(Run("'reward_program=sh talk.sh'"), Exits(1, "needs use_agentic_rollout=true"));
+}
+
+TEST_F(RlInTurns, MaskABatchOfEqualRewards) {
+  ASSERT_THAT(Run(keys_ + "steps=2 'reward_program=sed s/.*/1/'"), Exits(0, "Finished"));
+  EXPECT_THAT(Column("rl", "learning/total_weights"), testing::ElementsAre(0, 0));
+  EXPECT_THAT(Column("rl", "learning/raw_grad_norm"), testing::ElementsAre(0, 0));
+}
+
+// With weights that were not handed over, the later steps would sample other completions.
+TEST_F(Rl, IsTheSameRunOnDevicesOfTheSamplersOwn) {
+  SKIP_WITHOUT_MPIRUN();
+  SKIP_WITHOUT_CPU_PLUGIN();
+  const std::string keys = "steps=3 batch_size=3 max_target_length=24 dtype=float32 ";
+  ASSERT_THAT(Run(keys + "run_name=one"), Exits(0, "Finished"));
+  const std::string xla =
+      fmt::format("pjrt_plugin={} jax_cache_dir='' 'compile_xla_flags={}' ", CpuPlugin().string(), kQuickXlaFlags);
+  for (const auto& [ranks, devices, line] : std::vector<std::tuple<int, std::string, std::string>>{
+           {1, "devices=4 trainer_devices_fraction=0.5",
+            "on 2 of the 4 devices, and sampling on 2 with a copy of the weights: data=2"},
+           {1, "devices=4 trainer_devices_fraction=0.25 sampler_devices_fraction=0.75",
+            "on 1 of the 4 devices, and sampling on 3"},
+           {1, "devices=6 num_slices=3 num_trainer_slices=1 num_samplers_slices=2 rollout_tensor_parallelism=2",
+            "on 2 of the 6 devices, and sampling on 4 with a copy of the weights: data=2 tensor=2"},
+           {1, "devices=2 rollout_data_parallelism=1",
+            "on 2 of the 2 devices, and sampling on 2 with a copy of the weights: tensor=2"},
+           {1, "devices=2 rollout_expert_parallelism=-1 ici_pipeline_parallelism=2", "weights: expert=2"},
+           {1, "devices=2 trainer_devices_fraction=0.5 chips_per_vm=4", "all devices both train and sample"},
+           {1, "devices=2 trainer_devices_fraction=0.5 use_pathways=false", "Mesh: fsdp=2"},
+           {2, "devices=2 trainer_devices_fraction=0.5", "on 2 of the 4 devices"},
+           {2, "devices=2 trainer_devices_fraction=0.5 rollout_tensor_parallelism=2", "weights: tensor=2"},
+           {1, xla + "devices=4 trainer_devices_fraction=0.5", "on 2 of the 4 devices"}}) {
+    RemoveAll(folder_ / "out/rl");
+    ASSERT_THAT(Run(keys + devices, ranks > 1 ? Mpirun(ranks) : ""), Exits(0, line, "Finished"));
+    SCOPED_TRACE(devices);
+    ExpectAlike("rl", "one");
+    EXPECT_THAT(Column("rl", "rl/log_prob_gap"), testing::Each(testing::Lt(1e-4)));
+  }
+  EXPECT_THAT(Run("run_name=a devices=4 sampler_devices_fraction=0.1"), Exits(2, "is none of a process's 4"));
+  EXPECT_THAT(Run("run_name=a devices=4 num_trainer_slices=1"), Exits(2, "set both"));
+  EXPECT_THAT(Run("run_name=a devices=4 num_trainer_slices=1 num_samplers_slices=1"), Exits(2, "See num_slices"));
+  EXPECT_THAT(Run("run_name=a devices=4 rollout_tensor_parallelism=3"), Exits(2, "the sampler's 4 devices"));
+}
+
 TEST_F(Rl, IsTheSameRunOnAnyMeshAndThroughXla) {
   SKIP_WITHOUT_MPIRUN();
   SKIP_WITHOUT_CPU_PLUGIN();

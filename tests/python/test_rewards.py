@@ -50,6 +50,19 @@ def test_prompts_may_be_text_and_rewards_true_or_false():
     assert all(record["correct"] for record in read_records("out/rl/completions.jsonl"))
 
 
+def test_a_function_may_reply():
+    def twice(sample):
+        return {"reward": 1, "reply": "Again"} if len(sample.messages) == 1 else {"reward": 2, "correct": True}
+
+    template = "{% for m in messages %}{{ m.content }};{% endfor %}"
+    turns = {"use_agentic_rollout": True, "chat_template": template, "stop_strings": ["e", "t"], "max_new_tokens": 30}
+    run = rl(reward=twice, steps=1, **turns)
+    assert run.metrics["rl/turns"] > 1
+    for record in read_records("out/rl/completions.jsonl"):
+        assert record["messages"][1] == {"role": "user", "content": "Again"}
+        assert record["reward"] == (3 if len(record["messages"]) == 3 else 1)
+
+
 def test_a_reward_that_raises_loses_nothing():
     steps = []
 

@@ -147,6 +147,48 @@ TEST(Grpo, SharingAPromptChangesNoGradient) {
   EXPECT_GE(shared, 3);
 }
 
+// Against the loss written out on the model's logits.
+TEST(Grpo, ATokenOfAReplyIsReadAndCarriesNoLoss) {
+  const Config config =
+      ConfigWith({"use_grpo=true", "grpo_beta=0", "num_iterations=2", "grpo_epsilon=1", "epsilon_high=9",
+                  "loss_agg_mode=token-mean", "max_target_length=24", "per_device_batch_size=2"});
+  const NamedArrays weights = NoisyWeights(config);
+  const std::vector<float> old(7, -1);
+  const PromptGroup group{
+      {5, 6, 7},
+      {{.tokens = {8, 9, 10, 11, 12, 13, 14}, .log_probs = old, .reward = 1, .replies = {{1, 3}, {4, 6}}},
+       {.tokens = {20, 21, 22, 23}, .log_probs = old, .replies = {{2, 3}}}}};
+  double expected = 0;
+  for (const auto& [which, own] : std::map<int, std::vector<int>>{{0, {0, 3, 6}}, {1, {0, 1, 3}}}) {
+    std::vector<int32_t> ids = group.prompt;
+    std::ranges::copy(group.completions[which].tokens, std::back_inserter(ids));
+    const Array logits =
+        DocumentLogits(config, weights, Tabulate(kI32, {1, std::ssize(ids)}, [&](int64_t i) { return ids[i]; }));
+    for (const int i : own) {
+      const auto row = logits.floats().subspan((2 + i) * config.vocab_size, config.vocab_size);
+      double sum = 0;
+      for (const float logit : row) sum += std::exp(logit);
+      expected -= group.Advantages()[which] * std::exp(row[ids[3 + i]] + 1) / sum / 6;
+    }
+  }
+  for (const char* shares : {"enable_prefix_caching=true", "enable_prefix_caching=false"}) {
+    EXPECT_NEAR(StepOn(With(config, {shares}), {group}, weights, {}).metrics.at("loss"), expected, 1e-6) << shares;
+  }
+}
+
+TEST(Grpo, AMaskedGroupMightAsWellBeAbsent) {
+  const Config config = ConfigWith({"use_grpo=true", "use_agentic_rollout=true", "batch_size=2", "num_generations=3",
+                                    "max_target_length=40", "per_device_batch_size=3"});
+  std::vector<PromptGroup> groups = RandomGroups(config, 1, 12, 8);
+  for (Completion& one : groups[0].completions) one.reward = 1;
+  const auto loss = [&](const Strings& changes, const std::vector<PromptGroup>& batch) {
+    return StepOn(With(config, changes), batch, NoisyWeights(config), NoisyWeights(config, 1)).metrics.at("loss");
+  };
+  EXPECT_EQ(loss({}, groups), loss({}, {groups[1]}));
+  EXPECT_NE(loss({"degenerate_group_masking=false"}, groups), loss({}, groups));
+  EXPECT_EQ(loss({"degenerate_group_masking=false"}, groups), loss({"use_agentic_rollout=false"}, groups));
+}
+
 TEST(PackGroups, NeverNeedsMoreThanTheMostRows) {
   for (uint64_t seed = 0; seed < 200; ++seed) {
     const auto size = [&](const char* name, int most) {

@@ -5,6 +5,7 @@
 #include "support/files.h"
 #include "weft/rl/answers.h"
 #include "weft/rl/position.h"
+#include "weft/rl/replies.h"
 #include "weft/rl/reward_program.h"
 #include "weft/rl/scores.h"
 
@@ -121,6 +122,29 @@ class Problems : public testing::Test {
   Tokenizer tokenizer_ = Tokenizer::Load(Fixture("eval/tiny"));
 };
 
+TEST_F(Problems, GoOnAfterAReplyAsTheTemplateWritesIt) {
+  config_.chat_template =
+      "{% for t in tools or [] %}{{ t.function.name }};{% endfor %}"
+      "{% for m in messages %}{{ m.role }}:{{ m.content }}{{ eos_token }}\n{% endfor %}assistant:";
+  config_.reward_program = "true";
+  config_.use_agentic_rollout = true;
+  const Problem problem = ProblemReader(config_, tokenizer_).Read(R"({"question": "Q", "tools": [{"name": "add"}]})");
+  EXPECT_EQ(tokenizer_.Decode(problem.prompt), "add;user:Q</s>\nassistant:");
+  const ReplyWriter writer(config_, tokenizer_);
+  Attempt attempt{&problem, "A"};
+  const auto after = [&](std::string_view reply, bool closed) {
+    NoteTurn(attempt);
+    return tokenizer_.Decode(writer.Write(attempt, reply, closed));
+  };
+  EXPECT_EQ(after(R"("R")", /*closed=*/true), "\nuser:R</s>\nassistant:");
+  EXPECT_EQ(after(R"([{"role": "tool", "content": "7"}, {"role": "tool", "content": "8"}])", /*closed=*/false),
+            "</s>\ntool:7</s>\ntool:8</s>\nassistant:");
+  EXPECT_EQ(Json::parse(attempt.messages).size(), 5);
+  for (const char* bad : {"3", "[]", R"({"content": "R"})", R"({"role": "assistant", "content": "R"})"}) {
+    EXPECT_THAT(ErrorOf([&] { after(bad, /*closed=*/true); }), HasSubstr("reply")) << bad;
+  }
+}
+
 TEST_F(Problems, AreFoundInTheUsualFields) {
   EXPECT_THAT(Read(R"({"question": "Q", "answer": "so\n#### 1,080"})"),
               ElementsAre(AllOf(HasSubstr("between <answer> and </answer>"), testing::EndsWith("\n\nQ;")), "1,080"));
@@ -148,13 +172,17 @@ TEST_F(Problems, AreWordedByADataTemplate) {
   EXPECT_THAT(ErrorOf([&] { read(R"({"TEMPLATE": "Hi"})"); }), HasSubstr("leaves out {question}"));
 }
 
-TEST(RolloutPosition, OfVersion1ReadsBackExactly) {
-  const std::string text = R"({"format_version":1,"groups":[{"completions":[{"finished":true,"log_probs":)"
-                           R"([-0.10000000149011612],"reward":0.1,"tokens":[5]}],"prompt":[3,4]}],"steps":7})";
-  const RolloutPosition position = RolloutPosition::FromText(text);
-  EXPECT_EQ(position.groups.at(0).completions.at(0).log_probs.at(0), -0.1F);
-  EXPECT_EQ(position.ToText(), text);
-  EXPECT_THAT(ErrorOf([] { RolloutPosition::FromText(R"({"format_version":2})"); }), HasSubstr("newer Weft"));
+TEST(RolloutPosition, OfEachVersionReadsBackExactly) {
+  const auto text = [](int version, std::string_view replies) {
+    return fmt::format(
+        R"({{"format_version":{},"groups":[{{"completions":[{{"finished":true,)"
+        R"("log_probs":[-0.10000000149011612],{}"reward":0.1,"tokens":[5]}}],"prompt":[3,4]}}],"steps":7}})",
+        version, replies);
+  };
+  const auto again = [](const std::string& stored) { return RolloutPosition::FromText(stored).ToText(); };
+  EXPECT_EQ(again(text(1, "")), text(2, R"("replies":[],)"));
+  EXPECT_EQ(again(text(2, R"("replies":[[0,1]],)")), text(2, R"("replies":[[0,1]],)"));
+  EXPECT_THAT(ErrorOf([&] { again(text(3, "")); }), HasSubstr("newer Weft"));
 }
 
 }  // namespace

@@ -58,12 +58,14 @@ RewardFunction AsVerdicts(const decltype(TrainOptions::reward)& reward) {
   if (!reward) return nullptr;
   return [&reward](std::span<const Attempt> attempts) {
     std::vector<Sample> samples;
-    for (const auto& [problem, text, finished] : attempts) {
+    for (const auto& [problem, text, finished, messages] : attempts) {
       const auto answer = problem->answers.empty() ? std::nullopt : std::optional(problem->answers[0]);
-      samples.push_back({problem->question, text, finished, answer, problem->record});
+      samples.push_back({problem->question, text, finished, answer, problem->record, messages});
     }
     std::vector<Verdict> verdicts;
-    for (const auto& [value, correct] : reward(samples)) verdicts.push_back({.reward = value, .correct = correct});
+    for (const auto& [value, correct, reply] : reward(samples)) {
+      verdicts.push_back({.reward = value, .correct = correct, .reply = reply});
+    }
     return verdicts;
   };
 }

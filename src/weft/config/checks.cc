@@ -177,6 +177,10 @@ void CheckPostTraining(const Config& c, Checker& check) {
   warn_of("Preferences", c.use_dpo, "use_dpo");
   warn_of("Rewards", c.use_grpo, "use_grpo");
   warn_of("Evaluating completions", c.use_grpo, "use_grpo");
+  warn_of("Hardware: Rollouts", c.use_grpo, "use_grpo");
+  check.WarnIf(c.eval_corr_lst && !c.eval_make_lst, "eval_corr_lst has no effect without eval_make_lst");
+  check.WarnIf(!c.use_agentic_rollout && (c.IsSet("max_rollout_turns") || !c.degenerate_group_masking),
+               "max_rollout_turns and degenerate_group_masking have no effect without use_agentic_rollout");
   check.WarnIf(!c.use_grpo && c.IsSet("batch_size"),
                "batch_size has no effect without use_grpo; a step's rows are per_device_batch_size");
   warn_of("Distillation", c.use_distillation, "a teacher");

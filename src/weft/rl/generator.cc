@@ -1,5 +1,7 @@
 #include "weft/rl/generator.h"
 
+#include <algorithm>
+#include <future>
 #include <map>
 
 #include "weft/base/error.h"
@@ -9,15 +11,14 @@
 namespace weft {
 namespace {
 
-// Process r has had orders r, r + n, r + 2n...
-std::vector<PromptGroup> GatherShares(std::vector<PromptGroup> own, size_t count) {
-  const std::vector<std::string> shares = cluster::AllGather(RolloutPosition{.groups = std::move(own)}.ToText());
-  std::vector<PromptGroup> all(count);
-  for (size_t rank = 0; rank < shares.size(); ++rank) {
-    std::vector<PromptGroup> share = RolloutPosition::FromText(shares[rank]).groups;
-    for (size_t i = 0; i < share.size(); ++i) all[rank + i * shares.size()] = std::move(share[i]);
+// Each completion has tokens in one process only.
+void GatherShares(std::vector<Completion>& all) {
+  for (const std::string& text : cluster::AllGather(RolloutPosition{.groups = {{{}, all}}}.ToText())) {
+    std::vector<Completion> share = RolloutPosition::FromText(text).groups[0].completions;
+    for (size_t i = 0; i < share.size(); ++i) {
+      if (!share[i].tokens.empty()) all[i] = std::move(share[i]);
+    }
   }
-  return all;
 }
 
 void Extend(Completion& completion, const EngineOutput& output) {
@@ -31,28 +32,44 @@ void Extend(Completion& completion, const EngineOutput& output) {
 
 }  // namespace
 
-std::optional<std::vector<PromptGroup>> Generator::Generate(std::span<const Order> orders, EngineRequest request,
-                                                            const std::function<bool()>& stop) const {
-  const bool shared = apart && cluster::Size() > 1;
-  engine->Reset();
-  std::vector<PromptGroup> groups;
-  groups.reserve(orders.size());
-  std::map<int64_t, Completion*> completions;
-  for (size_t i = shared ? cluster::Rank() : 0; i < orders.size(); i += shared ? cluster::Size() : 1) {
-    PromptGroup& group = groups.emplace_back(orders[i].prompt, std::vector<Completion>(orders[i].seeds.size()));
-    request.prompt = group.prompt;
-    for (size_t j = 0; j < group.completions.size(); ++j) {
-      request.sampling.seed = orders[i].seeds[j];
-      completions[engine->Add(request)] = &group.completions[j];
-    }
+void Generator::Begin(int64_t steps) {
+  for (const auto& engine : engines_) engine->Reset();
+  if (hand_over_ && steps != steps_) hand_over_();
+  steps_ = steps;
+}
+
+bool Generator::IsIdle() const {
+  return std::ranges::all_of(engines_, [](const auto& engine) { return engine->idle(); });
+}
+
+std::optional<std::vector<Completion>> Generator::Generate(std::span<const Order> orders, EngineRequest request,
+                                                           const std::function<bool()>& stop) const {
+  const int sharers = apart_ ? cluster::Size() : 1;
+  std::vector<Completion> completions(orders.size());
+  std::vector<std::map<int64_t, Completion*>> by_request(engines_.size());
+  for (size_t i = 0; i < orders.size(); ++i) {
+    const Order& order = orders[i];
+    if (order.group % sharers != cluster::Rank() % sharers) continue;
+    const int64_t engine = order.group / sharers % std::ssize(engines_);
+    request.prompt = order.prompt;
+    request.max_tokens = order.max_tokens;
+    request.sampling.seed = order.seed;
+    by_request[engine][engines_[engine]->Add(request)] = &completions[i];
   }
+  const auto step = [&](size_t engine) {
+    for (const EngineOutput& output : engines_[engine]->Step()) Extend(*by_request[engine].at(output.request), output);
+  };
   cluster::Together([&] {
-    while (!engine->idle() && !(shared ? stop() : cluster::Any(stop()))) {
-      for (const EngineOutput& output : engine->Step()) Extend(*completions.at(output.request), output);
+    while (!IsIdle() && !(sharers > 1 ? stop() : cluster::Any(stop()))) {
+      std::vector<std::future<void>> others;
+      for (size_t i = 1; i < engines_.size(); ++i) others.push_back(std::async(std::launch::async, step, i));
+      step(0);
+      for (std::future<void>& other : others) other.get();
     }
   });
-  if (cluster::Any(!engine->idle())) return std::nullopt;
-  return shared ? GatherShares(std::move(groups), orders.size()) : groups;
+  if (cluster::Any(!IsIdle())) return std::nullopt;
+  if (sharers > 1) GatherShares(completions);
+  return completions;
 }
 
 }  // namespace weft

@@ -49,7 +49,7 @@ class RowWriter {
     const std::vector<int32_t>& tokens = completion.tokens;
     for (int64_t i = 0; i < std::ssize(tokens); ++i) {
       const int64_t at = Add(i > 0 ? tokens[i - 1] : prompt.back(), tokens[i], std::ssize(prompt) - 1 + i);
-      if (at < 0) continue;
+      if (at < 0 || !completion.IsSampled(i)) continue;
       batch_.scored.ints()[at] = 1;
       batch_.extras[kAdvantages].Set(at, advantage);
       batch_.extras[kSampledLogProbs].Set(at, completion.log_probs[i]);
@@ -101,12 +101,21 @@ void PackGroup(const PromptGroup& group, double scale, bool shares, RowWriter& w
 // Its share in what the loss is a mean over.
 int64_t WeightOf(const Config& config, const PromptGroup& group) {
   int64_t weight = 0;
-  for (const Completion& c : group.completions)
-    weight += config.loss_agg_mode == "token-mean" ? std::ssize(c.tokens) : 1;
+  for (const Completion& c : group.completions) weight += config.loss_agg_mode == "token-mean" ? c.sampled() : 1;
   return weight;
 }
 
 }  // namespace
+
+bool Completion::IsSampled(int64_t token) const {
+  return std::ranges::none_of(replies, [&](const auto& reply) { return reply.first <= token && token < reply.second; });
+}
+
+int64_t Completion::sampled() const {
+  int64_t count = std::ssize(tokens);
+  for (const auto& [begin, end] : replies) count -= end - begin;
+  return count;
+}
 
 bool PromptGroup::IsFlat() const {
   return std::ranges::all_of(completions, [&](const Completion& c) { return c.reward == completions[0].reward; });
@@ -148,12 +157,13 @@ int64_t MostRows(const Config& c, int64_t prompt_length, int64_t completion_leng
 }
 
 // Without the KL term a flat group has no gradient. It is left out, and the others' advantages make up for the smaller
-// count.
+// count. A masked group is left out of that count too.
 int64_t PackGroups(const Config& config, std::span<const PromptGroup> groups, Batch& batch) {
   std::vector<const PromptGroup*> kept;
   double all = 0;
   double of_kept = 0;
   for (const PromptGroup& group : groups) {
+    if (config.use_agentic_rollout && config.degenerate_group_masking && group.IsFlat()) continue;
     const auto weight = static_cast<double>(WeightOf(config, group));
     all += weight;
     if (config.grpo_beta == 0 && group.IsFlat() && !(kept.empty() && &group == &groups.back())) continue;

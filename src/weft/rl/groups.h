@@ -9,10 +9,15 @@
 namespace weft {
 
 struct Completion {
+  int64_t turns() const { return std::ssize(replies) + 1; }
+  bool IsSampled(int64_t token) const;
+  int64_t sampled() const;  // How many tokens are.
+
   std::vector<int32_t> tokens;   // With the one that ended it.
   std::vector<float> log_probs;  // The sampler's, at its temperature.
   bool finished = false;
   double reward = 0;
+  std::vector<std::pair<int64_t, int64_t>> replies;  // Where each begins and ends among the tokens. They carry no loss.
 };
 
 struct PromptGroup {

@@ -7,14 +7,14 @@
 
 namespace weft {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Completion, tokens, log_probs, finished, reward)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Completion, tokens, log_probs, finished, reward, replies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PromptGroup, prompt, completions)
 
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;  // Version 1 has no replies.
 
 }  // namespace
 
@@ -25,7 +25,8 @@ std::string RolloutPosition::ToText() const {
 RolloutPosition RolloutPosition::FromText(std::string_view text) try {
   RequireShallow(text);
   const Json json = Json::parse(text);
-  Require(json.at("format_version") == kVersion, "the checkpoint's rollouts are not of version {}. Use a newer Weft",
+  const Json& version = json.at("format_version");
+  Require(version == 1 || version == kVersion, "the checkpoint's rollouts are not of version 1 to {}. Use a newer Weft",
           kVersion);
   return {json.at("steps"), json.at("groups")};
 } catch (const Json::exception& error) {

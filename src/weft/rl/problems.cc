@@ -87,7 +87,8 @@ ProblemReader::ProblemReader(const Config& c, Tokenizer tokenizer)
       system_prompt_(c.system_prompt),
       instruction_(kInstruction),
       wording_(c.reward_program.empty() ? "{system_prompt}\n\n{question}" : "{question}"),
-      needs_answer_(c.reward_program.empty()) {
+      needs_answer_(c.reward_program.empty()),
+      has_turns_(c.use_agentic_rollout) {
   if (c.IsSet("train_data_columns")) {
     const Strings& columns = c.train_data_columns;
     Require<UsageError>(columns.size() <= 2,
@@ -142,7 +143,11 @@ Problem ProblemReader::Read(std::string_view text) const {
   if (!system_prompt_.empty() && RoleOf(messages[0]) != "system") {
     messages.insert(messages.begin(), Message("system", system_prompt_));
   }
-  problem.prompt = tokenizer_.Encode(chat_.Render({.messages = jinja::ToJson(Value(messages))}).text);
+  const Conversation conversation{.messages = jinja::ToJson(Value(messages)),
+                                  .tools = has_turns_ ? ReadTools(FieldOf(record, "tools")) : ""};
+  if (has_turns_) problem.messages = conversation.messages;
+  problem.tools = conversation.tools;
+  problem.prompt = tokenizer_.Encode(chat_.Render(conversation).text);
   Require(!problem.prompt.empty(), "the chat template makes nothing of the question");
   return problem;
 }

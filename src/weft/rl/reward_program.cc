@@ -52,11 +52,12 @@ class Scratch {
 
 std::string InputOf(std::span<const Attempt> attempts) {
   std::string lines;
-  for (const auto& [problem, text, finished] : attempts) {
-    const Json line{{"prompt", problem->question},
-                    {"completion", text},
-                    {"finished", finished},
-                    {"answer", problem->answers.empty() ? Json() : Json(problem->answers[0])}};
+  for (const auto& [problem, text, finished, messages] : attempts) {
+    Json line{{"prompt", problem->question},
+              {"completion", text},
+              {"finished", finished},
+              {"answer", problem->answers.empty() ? Json() : Json(problem->answers[0])}};
+    if (!messages.empty()) line["messages"] = Json::parse(messages);
     const std::string own = line.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
     lines += fmt::format(R"({},"record":{}}})", own.substr(0, own.size() - 1), problem->record) + '\n';
   }
@@ -82,17 +83,20 @@ std::optional<std::string> Run(const Config& c, std::string_view input, int64_t 
   }
 }
 
-// Nothing unless it has a reward.
+// Nothing unless it has a reward or a reply.
 std::optional<Verdict> ParseLine(std::string_view line) {
   RequireShallow(line, kMostJsonNesting, "output");
   Json value = Json::parse(line, nullptr, false);
   if (value.is_boolean()) return Verdict{.reward = value == true ? 1.0 : 0.0, .correct = value == true};
   if (!value.is_object()) value = Json{{"reward", value.is_number() ? value : Json()}};
-  const Json reward = value["reward"];
+  const Json reply = value["reply"];
+  const Json reward = value.value("reward", reply.is_null() ? Json() : Json(0));
   const Json correct = value["correct"];
   if (!reward.is_number() || std::abs(reward.get<double>()) > kLargestReward) return std::nullopt;
-  if (correct.is_null()) return Verdict{.reward = reward};
-  return correct.is_boolean() ? std::optional(Verdict{.reward = reward, .correct = correct == true}) : std::nullopt;
+  if (!correct.is_null() && !correct.is_boolean()) return std::nullopt;
+  return Verdict{.reward = reward,
+                 .correct = correct.is_null() ? std::nullopt : std::optional(correct == true),
+                 .reply = reply.is_null() ? "" : reply.dump()};
 }
 
 std::vector<Verdict> WithAnswers(std::vector<Verdict> verdicts, std::span<const Attempt> attempts) {

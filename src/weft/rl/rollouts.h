@@ -1,9 +1,8 @@
 #pragma once
 
 #include "weft/report/metrics.h"
-#include "weft/rl/generator.h"
 #include "weft/rl/position.h"
-#include "weft/rl/rewards.h"
+#include "weft/rl/referee.h"
 
 namespace weft {
 
@@ -14,8 +13,9 @@ class Rollouts final : public BatchSource {
   struct Hooks {
     std::function<bool()> stop;  // Is asked often. Then Next and Evaluate give nothing.
     std::function<void(std::string_view record, bool evaluation)>
-        keep;               // Gets completions, as JSON objects, on the first process.
-    RewardFunction reward;  // May be null.
+        keep;                                           // Gets completions, as JSON objects, on the first process.
+    std::function<void(std::string_view record)> list;  // The same for the problems of eval_make_lst.
+    RewardFunction reward;                              // May be null.
   };
 
   Rollouts(Config config, Tokenizer tokenizer, std::vector<Problem> train, std::vector<Problem> held_out);
@@ -26,8 +26,9 @@ class Rollouts final : public BatchSource {
   int64_t longest() const;
   bool evaluates() const { return !held_out_.empty(); }
 
-  // Before the first batch or evaluation.
-  void Start(Generator generator, Hooks hooks);
+  // Both come before the first batch or evaluation.
+  void Use(Generator generator) { generator_ = std::move(generator); }
+  void Start(Hooks hooks) { hooks_ = std::move(hooks); }
 
   // If it throws, the position is as it was.
   bool Next(Batch& batch) override;
@@ -38,23 +39,17 @@ class Rollouts final : public BatchSource {
   std::optional<Metrics> Evaluate();
 
  private:
-  // Completions with their rewards. Only the first process has more than the groups.
-  struct Round {
-    std::vector<PromptGroup> groups;
-    std::vector<Attempt> attempts;
-    std::vector<Verdict> verdicts;
-  };
-
-  std::optional<Round> Play(const std::vector<const Problem*>& problems, int64_t each, const SamplingOptions& sampling,
-                            const std::function<uint64_t(int64_t)>& seed);
-  bool Judge(const std::vector<const Problem*>& problems, Round& round) const;
-  void Keep(const Round& round, size_t group, bool evaluation) const;
+  std::optional<PlayedRound> Play(const std::vector<const Problem*>& problems, int64_t each,
+                                  const SamplingOptions& sampling, const std::function<uint64_t(int64_t)>& seed);
+  std::optional<std::vector<Verdict>> Judge(std::span<const Attempt> attempts) const;
+  void Keep(const PlayedRound& round, size_t group, bool evaluation) const;
   const Problem& ProblemAt(int64_t index) const;
   bool SampleAhead();
 
   Config config_;
   Tokenizer tokenizer_;
   std::vector<Problem> train_, held_out_;
+  Referee referee_;
   Generator generator_;
   Hooks hooks_;
   RolloutPosition at_;

@@ -20,19 +20,24 @@ double Score(std::span<const Verdict> verdicts, Mark mark, std::string_view mode
 
 }  // namespace
 
-Metrics DescribeGroups(std::span<const PromptGroup> groups, const std::string& prefix) {
+Metrics DescribeGroups(std::span<const PromptGroup> groups, const std::string& prefix, bool with_turns) {
   Metrics sums;
   double count = 0;
   for (const PromptGroup& group : groups) {
     for (const Completion& completion : group.completions) {
       sums[prefix + "reward"] += completion.reward;
-      sums[prefix + "completion_length"] += static_cast<double>(completion.tokens.size());
+      sums[prefix + "completion_length"] += static_cast<double>(completion.sampled());
       sums[prefix + "finished"] += completion.finished ? 1 : 0;
+      if (with_turns) sums[prefix + "turns"] += static_cast<double>(completion.turns());
       ++count;
     }
   }
   for (auto& [name, sum] : sums) sum /= count;
   return sums;
+}
+
+bool IsSolved(std::span<const Verdict> verdicts, std::string_view mode) {
+  return Score(verdicts, &Verdict::correct, mode) > 0;
 }
 
 Metrics Accuracies(std::span<const Verdict> verdicts, int64_t passes, std::string_view mode) {

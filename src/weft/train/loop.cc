@@ -9,13 +9,13 @@
 #include "weft/models/model.h"
 #include "weft/report/goodput.h"
 #include "weft/report/metrics.h"
+#include "weft/rl/rollouts.h"
 #include "weft/train/evaluator.h"
 #include "weft/train/global_batch.h"
 #include "weft/train/interrupt.h"
 #include "weft/train/log_lines.h"
 #include "weft/train/monitors.h"
 #include "weft/train/profiler.h"
-#include "weft/train/rl_inputs.h"
 #include "weft/train/saver.h"
 #include "weft/train/watchdog.h"
 
@@ -54,7 +54,7 @@ class Loop {
                 static_cast<double>(config.device_count)),
         next_(folder.first_step()),
         saved_(folder.durable_step()) {
-    if (inputs_.rollouts != nullptr) StartRollouts(backend);
+    if (inputs_.rollouts != nullptr) StartRollouts();
     if (cluster::IsFirst()) SyncFolder(folder.path());  // The metrics' file may be new.
     if (inputs_.eval) {
       evaluator_.emplace(config, backend);
@@ -137,10 +137,13 @@ class Loop {
     has_batch_ = ReadRows(*inputs_.train, RowsAt(config_, folder_.StepRows(config_), step), step_.batch());
   }
 
-  void StartRollouts(Backend& backend) {
-    std::vector<Path> files;
-    if (cluster::IsFirst()) files.push_back(folder_.path() / "completions.jsonl");
-    completions_.emplace(files, config_.run_name, next_, OwesEvaluation(folder_, inputs_));
+  void StartRollouts() {
+    const auto open = [&](std::optional<MetricsWriter>& writer, const char* name) {
+      const auto files = cluster::IsFirst() ? std::vector{folder_.path() / name} : std::vector<Path>();
+      writer.emplace(files, config_.run_name, next_, OwesEvaluation(folder_, inputs_));
+    };
+    open(completions_, "completions.jsonl");
+    if (config_.eval_make_lst) open(listed_, "eval_list.jsonl");
     owes_evaluation_ = OwesEvaluation(folder_, inputs_) && inputs_.rollouts->evaluates();
     const auto stop = [this] {
       watchdog_.Begin("sampling or rewarding completions for", next_);
@@ -149,6 +152,7 @@ class Loop {
     const auto keep = [this](std::string_view record, bool evaluation) {
       completions_->WriteObject(evaluation ? next_ - 1 : next_, record);
     };
+    const auto list = [this](std::string_view record) { listed_->WriteObject(next_ - 1, record); };
     const RewardFunction reward = [this](std::span<const Attempt> attempts) {
       try {
         return hooks_.reward(attempts);
@@ -157,8 +161,7 @@ class Loop {
         Fail("the reward function failed");
       }
     };
-    inputs_.rollouts->Start(GeneratorOver(config_, *inputs_.rollouts, step_, backend),
-                            {stop, keep, hooks_.reward ? reward : RewardFunction()});
+    inputs_.rollouts->Start({stop, keep, list, hooks_.reward ? reward : RewardFunction()});
   }
 
   void Record(int64_t step, const Metrics& metrics) {
@@ -311,6 +314,7 @@ class Loop {
     metrics_.Sync();
     monitors_.Sync();
     if (completions_) completions_->Sync();
+    if (listed_) listed_->Sync();
   }
 
   const Config& config_;
@@ -323,7 +327,7 @@ class Loop {
   Monitors monitors_;
   Profiler profiler_;
   MetricsWriter metrics_;
-  std::optional<MetricsWriter> completions_;
+  std::optional<MetricsWriter> completions_, listed_;
   Goodput goodput_;
   Watchdog watchdog_;
   Saver saver_;                // After all that its thread uses.

@@ -7,9 +7,8 @@
 #include "weft/cluster/agree.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/keys.h"
-#include "weft/inference/paged_engine.h"
 #include "weft/models/checks.h"
-#include "weft/sharding/mesh_config.h"
+#include "weft/rl/sampling.h"
 #include "weft/train/choices.h"
 #include "weft/train/fit.h"
 #include "weft/train/rl_problems.h"
@@ -30,7 +29,6 @@ void RefuseWhatCannotWork(const Config& c, const Pretrained* start) {
   Require<UsageError>(c.dataset_type != "synthetic", "reinforcement learning needs problems. Set train_files");
   const std::pair<bool, std::string_view> refused[] = {
       {c.enable_diloco, "enable_diloco"},
-      {MeshOf(c).Size(kStageAxis) > 1, "ici_pipeline_parallelism or dcn_pipeline_parallelism"},
       {c.parameter_memory_host_offload, "parameter_memory_host_offload"},
       {c.enable_rampup_batch_size, "enable_rampup_batch_size"},
       {c.reuse_example_batch, "reuse_example_batch"},
@@ -52,6 +50,7 @@ void RefuseWhatCannotWork(const Config& c, const Pretrained* start) {
   }
   Require<UsageError>(c.decode_sampling_top_k != 1,
                       "with decode_sampling_top_k=1 a prompt's completions are all the same, and teach nothing");
+  SamplingToEvaluate(c);
   for (const std::string& tag :
        {c.reasoning_start_token, c.reasoning_end_token, c.solution_start_token, c.solution_end_token}) {
     Require<UsageError>(!tag.empty(), "the reasoning_ and solution_ tokens cannot be empty. See reward_program");
@@ -172,23 +171,6 @@ Inputs OpenRlInputs(Config& config, const RunFolder& folder, const Pretrained* s
   inputs.rollouts = rollouts.get();
   inputs.train = std::move(rollouts);
   return inputs;
-}
-
-Generator GeneratorOver(const Config& config, const Rollouts& rollouts, const TrainStep& step, Backend& backend) {
-  Config serving = config;
-  serving.max_target_length = rollouts.longest();
-  // Only whole pages are shared, and the more requests run at once the less each reading of the weights costs.
-  if (!config.IsSet("pagedattn_tokens_per_page")) serving.pagedattn_tokens_per_page = 16;
-  if (!config.IsSet("max_concurrent_decodes")) {
-    serving.max_concurrent_decodes =
-        std::clamp<int64_t>((config.off_policy_steps + 1) * config.batch_size * config.num_generations, 64, 512);
-  }
-  std::map<std::string, Buffer> buffers;
-  const std::vector<Buffer> own = step.weight_buffers();
-  for (size_t i = 0; i < step.weights().size(); ++i) buffers[step.weights()[i].name] = own[i];
-  const std::shared_ptr<Backend> borrowed(std::shared_ptr<Backend>(), &backend);
-  const bool apart = !backend.compiles_slowly() && MeshOf(config).Size(kDataAxis) == config.device_count;
-  return {MakeEngine(rollouts.tokenizer(), PlacedModel(serving, buffers, borrowed)), apart};
 }
 
 }  // namespace weft

@@ -16,7 +16,4 @@ void ChooseRlDtype(Config& config, const RunFolder& folder, const Backend& backe
 Inputs OpenRlInputs(Config& config, const RunFolder& folder, const Pretrained* start, Backend& backend,
                     std::map<std::string, std::string> fingerprints);
 
-// An engine that reads the step's own weights, where they lie. The step and the back end must outlive it.
-Generator GeneratorOver(const Config& config, const Rollouts& rollouts, const TrainStep& step, Backend& backend);
-
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include "weft/train/fit.h"
 #include "weft/train/log_lines.h"
 #include "weft/train/loop.h"
+#include "weft/train/rl_devices.h"
 #include "weft/train/rl_inputs.h"
 #include "weft/train/same_config.h"
 #include "weft/train/saver.h"
@@ -77,7 +78,8 @@ RunOutcome Train(Config config, const TrainHooks& hooks) {
   std::optional<Teacher> teacher;
   if (config.use_distillation) teacher.emplace(config).RequireSameWords(config, start);
 
-  const auto backend = OpenBackend(config);
+  std::shared_ptr<Backend> backend = OpenBackend(config);
+  const Samplers samplers = config.use_grpo ? SetSamplersAside(config, backend) : Samplers();
   if (config.use_grpo) ChooseRlDtype(config, folder, *backend);
   if (folder.resumed() != nullptr) folder.Continue(config);
   Inputs inputs = OpenInputs(config, folder, start == nullptr && teacher ? &teacher->model() : start, *backend);
@@ -116,6 +118,9 @@ RunOutcome Train(Config config, const TrainHooks& hooks) {
           config.ScheduleSteps());
     }
   }
+
+  if (inputs.rollouts != nullptr)
+    inputs.rollouts->Use(GeneratorOver(config, *inputs.rollouts, step, backend, samplers));
 
   folder.Begin(config, inputs.fingerprints);
   try {

@@ -22,14 +22,14 @@ Tensor Tempered(const Config& c, Head head, const Columns& rows) {
   return LogProbabilities(head, rows.targets, rows.scored);
 }
 
-// A token sees its own segment, and the prompt with which its group begins.
-Pass OverGroups(Pass pass, const Columns& rows) {
+// A token sees its own segment, and the prompt with which its group begins: the segment in which nothing is scored.
+Pass OverGroups(Pass pass, const Columns& rows, const Tensor& scored_in_segment) {
   const auto of_keys = [](const Tensor& x) { return ExpandDims(ExpandDims(x, 1), 1); };
   const Tensor own = Equal(ExpandDims(ExpandDims(rows.segments, 2), 2), of_keys(rows.segments));
   const Tensor first = RunningMax(Select(rows.positions, 0, Iota(rows.positions.shape(), 1)), 1);
   pass.keys.first = first.WithAxes(axes::Tokens());
   pass.causal = false;
-  return pass.Choosing(Max(own, 1 - of_keys(rows.scored)), 1);
+  return pass.Choosing(Max(own, of_keys(Less(scored_in_segment, 0.5))), 1);
 }
 
 Terms GrpoTerms(const Config& c, Models& models, const Columns& rows, const Totals& totals, const Tensor& /*step*/) {
@@ -38,9 +38,10 @@ Terms GrpoTerms(const Config& c, Models& models, const Columns& rows, const Tota
     return SpreadOverSegments(SumBySegment(x, rows.segments), rows.segments);
   };
   const auto token_mean = [&](const Tensor& x) { return SumAll(StopGradient(x) * scored) / totals.tokens; };
-  const Tensor length = Max(completion_sum(scored), 1);
+  const Tensor scored_in_segment = completion_sum(scored);
+  const Tensor length = Max(scored_in_segment, 1);
 
-  if (SharesPrompts(c)) models.pass() = OverGroups(models.pass(), rows);
+  if (SharesPrompts(c)) models.pass() = OverGroups(models.pass(), rows, scored_in_segment);
   const Tensor policy = Tempered(c, models.Policy().head, rows);
   const Tensor gap = StopGradient(policy) - rows.extras[kSampledLogProbs];
 
