@@ -56,7 +56,7 @@ weft_library(pretrained PUBLIC weft_lora weft_chat weft_media weft_checkpoint PR
              nlohmann_json::nlohmann_json)
 weft_test_libraries(pretrained weft_train)
 weft_library(inference PUBLIC weft_pretrained weft_hardware PRIVATE weft_highway weft_report nlohmann_json::nlohmann_json
-             simdjson::simdjson)
+             simdjson::simdjson OpenSSL::Crypto PkgConfig::xxhash)
 weft_library(serve PUBLIC weft_inference weft_chat PRIVATE weft_report httplib::httplib OpenSSL::Crypto
              nlohmann_json::nlohmann_json)
 weft_library(eval PUBLIC weft_pretrained weft_hardware weft_data weft_report PRIVATE nlohmann_json::nlohmann_json)

@@ -61,5 +61,69 @@ TEST_F(Served, TheBenchmarkReportsEachLengthAndBatch) {
   EXPECT_EQ(Json::parse(usual.out).at("prefill").back().at("length"), 128);
 }
 
+TEST_F(Served, TheBenchmarkTimesSamplesAndKeepsItsDescription) {
+  const auto bench = [&](const std::string& more) {
+    return Shell(fmt::format(
+        "weft bench inference {} inference_microbenchmark_prefill_lengths=40 inference_microbenchmark_loop_iters=1 "
+        "inference_microbenchmark_stages=prefill-multisampling {} --json",
+        tiny_, more));
+  };
+  folder_.Write("about.json", "\xef\xbb\xbf{\"accelerator\": \"none\"}\r\n");
+  const Outcome outcome = bench("'inference_microbenchmark_num_samples=[2,7]' inference_metadata_file=about.json");
+  ASSERT_THAT(outcome, Exits(0));
+  const Json times = Json::parse(outcome.out);
+  EXPECT_EQ(times.at("prefill-multisampling").size(), 2);
+  EXPECT_EQ(times.at("prefill-multisampling").at(1).at("num_samples"), 7);
+  EXPECT_EQ(times.at("dimensions").at("accelerator"), "none");
+
+  folder_.Write("about.json", "[]");
+  EXPECT_THAT(bench("inference_metadata_file=about.json"), Exits(2, "about.json must hold a JSON object"));
+  const std::string slices = "devices=2 num_slices=2 ici_tensor_parallelism=2";
+  EXPECT_THAT(bench(slices), Exits(2, "in a slice"));
+  EXPECT_THAT(bench(slices + " inference_benchmark_test=true"), Exits(0));
+}
+
+TEST_F(Served, SeparateDevicesReadPromptsAndGiveTheSameText) {
+  const std::string decode = "weft decode " + tiny_ + " prompts_file=valid.txt max_new_tokens=5 ";
+  const std::string split = decode + "inference_server=ExperimentalMaxtextDisaggregatedServer ";
+  const Outcome outcome = Shell(split + "prefill_slice=cpu=2 generate_slice=1");
+  EXPECT_THAT(outcome, Exits(0, "Reading prompts on CPU, 2 devices"));
+  EXPECT_EQ(outcome.out, Shell(decode).out);
+  EXPECT_THAT(Shell(split), Exits(2, "devices=2 gives that many"));
+}
+
+TEST_F(Served, APromptsCacheIsKeptAndReadBack) {
+  const std::string decode = "weft decode " + tiny_ + " 'prompt=It was the best of' pagedattn_tokens_per_page=4 ";
+  const std::string load = decode + "prefill_cache_dir=kept load_from_prefill_dir=true ";
+  EXPECT_THAT(Shell(load), Exits(2, "has no KV cache of prompt"));
+  const Outcome first = Shell(decode + "prefill_cache_dir=kept return_log_prob=true");
+  ASSERT_THAT(first, Exits(0));
+  const Outcome again = Shell(load + "return_log_prob=true");
+  EXPECT_THAT(again, Exits(0, "prompt tokens came from kept"));
+  EXPECT_THAT(again.err, Not(HasSubstr("\n0 of")));
+  EXPECT_EQ(again.out, first.out);
+  EXPECT_THAT(Shell(load + "serve_weight_dtype=int8"), Exits(1, "from other weights or settings"));
+  EXPECT_THAT(Shell(load + "rope_max_timescale=77"), Exits(1, "from other weights or settings"));
+  EXPECT_THAT(Shell(decode + "load_from_prefill_dir=true"), Exits(2, "needs prefill_cache_dir"));
+
+  const Outcome old = Shell(decode + "load_from_prefill_dir=true prefill_cache_dir=" + Fixture("prefill_v1").string());
+  EXPECT_THAT(old, Exits(0));
+  EXPECT_EQ(old.out, Shell(decode).out);
+}
+
+TEST_F(Served, CalledForInferenceDenseExpertsGiveNoBalanceLoss) {
+  const auto loss = [&](const std::string& name, const std::string& keys) {
+    EXPECT_THAT(Train(fmt::format("steps=1 decoder_block=mixtral num_experts=4 num_experts_per_tok=2 "
+                                  "base_moe_mlp_dim=64 sparse_matmul=false run_name={} {}",
+                                  name, keys)),
+                Exits(0));
+    return Records(Path("out") / name / "metrics.jsonl").at(0).at("learning/loss");
+  };
+  const Json without = loss("a", "");
+  EXPECT_NE(loss("b", "load_balance_loss_weight=1"), without);
+  EXPECT_EQ(loss("c", "load_balance_loss_weight=1 model_call_mode=inference"), without);
+  EXPECT_THAT(Train("model_call_mode=inference mtp_num_layers=1"), Exits(2, "is for training"));
+}
+
 }  // namespace
 }  // namespace weft

@@ -1,74 +1,12 @@
 #include <fmt/ranges.h>
 
-#include "inference/families.h"
-#include "support/files.h"
-#include "weft/inference/paged_engine.h"
-#include "weft/pretrained/served.h"
+#include "inference/engines.h"
+#include "weft/inference/split_engine.h"
 
 namespace weft {
 namespace {
 
 using testing::HasSubstr;
-using Results = std::map<int64_t, EngineOutput>;
-
-const Tokenizer& Words() {
-  static const Tokenizer tokenizer = Tokenizer::Load(Fixture("tokenizer/tokenizer.json"));
-  return tokenizer;
-}
-
-// The head has rows that the tokenizer lacks.
-Config ServedConfig(Strings keys, const Strings& more = {}) {
-  keys.insert(keys.begin(), {"vocab_size=600", "pagedattn_tokens_per_page=4"});
-  return ConfigWith(keys, more);
-}
-
-// Weights are packed only if serve_weight_dtype asks. A draft is the model with other noise, so that it is often right
-// and often wrong.
-std::unique_ptr<Engine> Open(const Config& config, bool drafts = false, int threads = 1) {
-  const std::shared_ptr<Backend> backend = MakeCpuBackend(threads, static_cast<int>(config.ici_tensor_parallelism));
-  const auto place = [&](double noise) {
-    return PlacedModel(config, LoadScored(config, InMemory(config, noise)), backend, kF16);
-  };
-  return MakeEngine(Words(), place(0.1), drafts ? std::optional(place(0.09)) : std::nullopt);
-}
-
-void Step(Engine& engine, Results& results) {
-  for (const EngineOutput& output : engine.Step()) {
-    EngineOutput& result = results[output.request];
-    EXPECT_EQ(result.finish, Finish::kNotYet);
-    result.prompt.insert(result.prompt.end(), output.prompt.begin(), output.prompt.end());
-    result.tokens.insert(result.tokens.end(), output.tokens.begin(), output.tokens.end());
-    result.text += output.text;
-    result.finish = output.finish;
-    result.error = output.error;
-    result.cached_tokens = output.cached_tokens;
-  }
-}
-
-Results Drain(Engine& engine) {
-  Results results;
-  while (!engine.idle()) Step(engine, results);
-  return results;
-}
-
-EngineOutput Answer(Engine& engine, const EngineRequest& request) {
-  const int64_t number = engine.Add(request);
-  return Drain(engine).at(number);
-}
-
-// With every bit of each log-probability.
-std::string Show(const EngineOutput& output) {
-  std::string text = fmt::format("{} {}", fmt::underlying(output.finish), output.text);
-  for (const auto& tokens : {output.prompt, output.tokens}) {
-    for (const ScoredToken& token : tokens) text += fmt::format(" {}:{:a}", token.id, token.log_prob);
-  }
-  return text;
-}
-
-std::vector<int32_t> SomeIds(int64_t count, uint64_t seed, int64_t bound = 500) {
-  const Array ids = Ids({count}, seed, bound);
-  return {ids.ints().begin(), ids.ints().end()};
-}
 
 // Many start alike, and a bias makes their texts repeat themselves.
 EngineRequest RandomRequest(const Random& random) {
@@ -100,14 +38,15 @@ void ExpectSameAsAlone(const Strings& model, uint64_t seed, EngineStats& sum) {
     expected.push_back(Show(Answer(*alone, requests.emplace_back(RandomRequest(Random(seed).Fork(i))))));
   }
 
-  for (const int way : {0, 1, 2}) {  // No guesses, a lookup, a draft model.
+  for (const int way : {0, 1, 2, 3}) {  // No guesses, a lookup, a draft model, other devices for prompts.
     const Random random = Random(seed).Fork("way").Fork(way);
     const Strings keys{fmt::format("prefill_chunk_size={}", 1 + random.Below(0, 24)),
                        fmt::format("max_concurrent_decodes={}", 3 + random.Below(1, 6)),
                        fmt::format("pagedattn_num_pages={}", 18 + random.Below(2, 14)),
                        fmt::format("speculative_tokens={}", way == 0 ? 0 : 1 + random.Below(3, 5))};
     SCOPED_TRACE(fmt::format("{} {}", model, keys));
-    const auto engine = Open(ServedConfig(model, keys), way == 2, 2);
+    const auto open = [&] { return Open(ServedConfig(model, keys), way == 2 || (way == 3 && seed % 2 == 0), 2); };
+    const auto engine = way == 3 ? MakeSplitEngine(open(), open()) : open();
     const int64_t pages = engine->stats().free_pages;
     Results results;
     std::set<int64_t> cancelled;
@@ -187,6 +126,17 @@ TEST(Engine, AGroupReadsItsPromptOnce) {
   std::vector<int32_t> other = SomeIds(41, 1);
   ++other[9];  // Its later pages hold the same tokens, but not the same keys.
   EXPECT_EQ(Answer(*engine, {other}).cached_tokens, 8);
+}
+
+TEST(Engine, WithMultiSamplingOnlyAGroupShares) {
+  for (const bool on : {false, true}) {
+    const auto engine = Open(ServedConfig({"enable_prefix_caching=false", fmt::format("multi_sampling={}", on)}));
+    for (int i = 0; i < 3; ++i) engine->Add({SomeIds(41, 1), 3});
+    const Results results = Drain(*engine);
+    EXPECT_EQ(results.at(2).cached_tokens, on ? 40 : 0);
+    EXPECT_EQ(Show(results.at(2)), Show(results.at(0)));
+    EXPECT_EQ(Answer(*engine, {SomeIds(41, 1), 3}).cached_tokens, 0);
+  }
 }
 
 TEST(Engine, RecurrentStateIsSharedAndDoesNotGrow) {

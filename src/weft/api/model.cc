@@ -21,6 +21,7 @@ ModelArguments OpenForCaller(const std::string& source, std::span<const std::str
     Require<UsageError>(!config.IsSet(key) || key.ends_with("_penalty"),
                         "{} is not a setting of a model. Each call to generate takes its own options", key);
   }
+  RequireNoMedia(config);
   Require<UsageError>(!source.empty(), "name the model: a run's folder, a Hugging Face folder or hf://owner/name");
   return OpenModel(source, std::move(config));
 }

@@ -3,9 +3,11 @@
 #include <iostream>
 
 #include "weft/base/error.h"
+#include "weft/base/text.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
 #include "weft/inference/benchmark.h"
+#include "weft/jinja/json.h"
 #include "weft/report/table.h"
 #include "weft/train/log_lines.h"
 
@@ -14,21 +16,38 @@ namespace {
 
 double Rate(const PrefillTime& time) { return static_cast<double>(time.length) / time.seconds; }
 
+// As JSON text, which is empty without the key.
+std::string ReadDimensions(const Config& config) {
+  const std::string& file = config.inference_metadata_file;
+  if (file.empty()) return {};
+  const jinja::Value dimensions = jinja::FromJson(ReadText(file, 1 << 20), file);
+  Require<UsageError>(dimensions.is(jinja::Value::kDict), "inference_metadata_file: {} must hold a JSON object", file);
+  return jinja::ToJson(dimensions);
+}
+
 // The names are MaxText's, where it has one.
-std::string ToJson(const InferenceTimes& times) {
+std::string ToJson(const InferenceTimes& times, const std::string& dimensions) {
   Strings prefill;
+  Strings sampled;
   Strings generate;
   for (const PrefillTime& time : times.prefill) {
     prefill.push_back(fmt::format(R"({{"length": {}, "time_in_ms": {:.4f}, "tokens_per_second": {:.3f}}})", time.length,
                                   1e3 * time.seconds, Rate(time)));
   }
+  for (const PrefillTime& time : times.multisampling) {
+    sampled.push_back(fmt::format(R"({{"length": {}, "num_samples": {}, "time_in_ms": {:.4f}}})", time.length,
+                                  time.samples, 1e3 * time.seconds));
+  }
+  std::string more;
+  if (!sampled.empty()) more += fmt::format(R"(, "prefill-multisampling": [{}])", fmt::join(sampled, ", "));
+  if (!dimensions.empty()) more += R"(, "dimensions": )" + dimensions;
   for (const GenerateTime& time : times.generate) {
     generate.push_back(fmt::format(
         R"({{"global_batch_size": {}, "step_in_ms": {:.4f}, "total_throughput_tokens_per_second": {:.3f}}})",
         time.streams, 1e3 * time.step_seconds, time.tokens_per_second));
   }
-  return fmt::format("{{\"prefill\": [{}], \"autoregressive\": [{}]}}\n", fmt::join(prefill, ", "),
-                     fmt::join(generate, ", "));
+  return fmt::format("{{\"prefill\": [{}], \"autoregressive\": [{}]{}}}\n", fmt::join(prefill, ", "),
+                     fmt::join(generate, ", "), more);
 }
 
 std::string ToTables(const InferenceTimes& times) {
@@ -36,12 +55,15 @@ std::string ToTables(const InferenceTimes& times) {
     return Strings{WithCommas(size), fmt::format("{:.2f}", 1e3 * seconds), fmt::format("{:.1f}", rate)};
   };
   TableRows prefill{{"Prompt", "First token, ms", "Tokens/s"}};
+  TableRows sampled{{"Prompt", "Samples", "First tokens, ms"}};
   TableRows generate{{"Streams", "Step, ms", "Tokens/s"}};
   for (const PrefillTime& time : times.prefill) prefill.push_back(row(time.length, time.seconds, Rate(time)));
+  for (const PrefillTime& time : times.multisampling)
+    sampled.push_back({WithCommas(time.length), WithCommas(time.samples), fmt::format("{:.2f}", 1e3 * time.seconds)});
   for (const GenerateTime& time : times.generate)
     generate.push_back(row(time.streams, time.step_seconds, time.tokens_per_second));
   Strings tables;
-  for (const TableRows& rows : {prefill, generate}) {
+  for (const TableRows& rows : {prefill, sampled, generate}) {
     if (rows.size() > 1) tables.push_back(FormatTable(rows, 0));
   }
   return fmt::format("{}", fmt::join(tables, "\n"));
@@ -56,13 +78,14 @@ int BenchCommand(std::span<const std::string> args) {
   const bool json = std::erase(settings, "--json") > 0;
   auto [config, model] = ReadModelArguments("bench inference", settings);
   const InferenceBenchmark benchmark(config);
+  const std::string dimensions = ReadDimensions(config);
   benchmark.Fit(config);
   const std::unique_ptr<Engine> engine = OpenEngine(config, *model);
   const InferenceTimes times = benchmark.Run(*engine, config);
   if (config.profiler == "ops") LogProfile(engine->Profile(), engine->stats().steps);
-  std::cout << (json ? ToJson(times) : ToTables(times));
+  std::cout << (json ? ToJson(times, dimensions) : ToTables(times));
   if (const std::string& file = config.inference_microbenchmark_log_file_path; !file.empty())
-    WriteFile(file, ToJson(times));
+    WriteFile(file, ToJson(times, dimensions));
   return 0;
 }
 

@@ -10,8 +10,10 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
 #include "weft/inference/engine.h"
+#include "weft/inference/prompt_media.h"
 #include "weft/jinja/json.h"
 #include "weft/jinja/strings.h"
+#include "weft/media/placeholders.h"
 
 namespace weft {
 namespace {
@@ -95,9 +97,12 @@ jinja::Value Message(const char* role, const std::string& content) {
 }
 
 // Prints the answer as it comes. The engine still has the pages of the earlier turns.
-std::string Answer(const Config& config, const ChatTemplate& chat, Engine& engine, const jinja::List& messages) {
+std::string Answer(const Config& config, const ChatTemplate& chat, Engine& engine, const jinja::List& messages,
+                   std::span<const Medium> media) {
   EngineRequest request = RequestOf(config);
-  request.prompt = engine.tokenizer().Encode(chat.Render({.messages = ToJson(jinja::Value(messages))}).text);
+  const std::string text = chat.Render({.messages = ToJson(jinja::Value(messages))}).text;
+  request.prompt = engine.tokenizer().Encode(media.empty() ? text : ExpandPlaceholders(config, text, media));
+  request.media = MediaOfPrompt(config, engine.tokenizer(), request.prompt, media);
   request.place = Place::kStart;
   if (!config.IsSet("max_new_tokens")) request.max_tokens = engine.max_length();
   Require(
@@ -121,6 +126,7 @@ std::string Answer(const Config& config, const ChatTemplate& chat, Engine& engin
 void Talk(std::span<const std::string> args) {
   const auto [config, model] = ReadModelArguments("chat", args);
   const ChatTemplate chat(TokenizerFor(config, *model), config);
+  const std::vector<Medium> media = LoadPromptMedia(config);
   const std::unique_ptr<Engine> engine = OpenEngine(config, *model);
   const bool interactive = isatty(STDIN_FILENO) != 0;
   if (interactive) Log("/clear starts again, and Ctrl-D ends. A line that ends in \\ goes on.");
@@ -132,9 +138,10 @@ void Talk(std::span<const std::string> args) {
       messages = opening;
       continue;
     }
-    messages.push_back(Message("user", *text));
+    messages.push_back(
+        Message("user", messages.size() == opening.size() ? WithMediaFirst(config, *text, media) : *text));
     try {
-      messages.push_back(Message("assistant", Answer(config, chat, *engine, messages)));
+      messages.push_back(Message("assistant", Answer(config, chat, *engine, messages, media)));
     } catch (const Error& error) {
       if (!interactive || !engine->idle()) throw;
       Log("error: {}", error.what());

@@ -14,11 +14,37 @@
 namespace weft {
 namespace {
 
+bool IsOfHuggingFace(const std::string& source) {
+  return Source::IsHub(source) || Inspect(Path(source) / "config.json").exists();
+}
+
+// Turns on the encoders that the prompt's media need.
+void UseEncodersOfPrompt(Config& c) {
+  const auto need = [&](std::string_view key, bool named, std::string_view encoder, bool& on, bool exists) {
+    if (!named || on) return;
+    Require<UsageError>(!c.IsSet(encoder), "{} needs {}, which is false. Leave that unset", key, encoder);
+    Require<UsageError>(exists, "{} is set, and the model has no encoder for it", key);
+    on = true;
+  };
+  const bool sees = c.vision_encoder_block != "none";
+  const bool hears = c.vision_encoder_block == "qwen3_omni";
+  need("image_path", !c.image_path.empty(), "use_multimodal", c.use_multimodal, sees);
+  need("video_path", !c.video_path.empty(), "use_multimodal", c.use_multimodal, sees);
+  need("audio_path", !c.audio_path.empty(), "use_audio", c.use_audio, hears);
+  need("use_audio_in_video", c.use_audio_in_video && !c.video_path.empty(), "use_audio", c.use_audio, hears);
+}
+
+// A checkpoint's config says which it has. A Hugging Face model's leaves them off.
+void UseAllEncoders(const std::string& source, Config& c) {
+  if (!IsOfHuggingFace(source)) return;
+  if (!c.IsSet("use_multimodal")) c.use_multimodal = c.vision_encoder_block != "none";
+  if (!c.IsSet("use_audio")) c.use_audio = c.vision_encoder_block == "qwen3_omni";
+}
+
 // Of a Hugging Face model only config.json is read, since its weights may be a long download.
 Config ConfigOf(const std::string& source, const Config& given) {
   const bool adapted = !(given.lora_restore_path + given.hf_lora_adapter_path).empty();
-  if (adapted || (!Source::IsHub(source) && !Inspect(Path(source) / "config.json").exists()))
-    return Pretrained::Open(source, given)->config();
+  if (adapted || !IsOfHuggingFace(source)) return Pretrained::Open(source, given)->config();
   Config config = ReadHubConfig(ReadFile(Source(source).Get("config.json"), 16 << 20));
   const int64_t positions = config.trainable_position_size;
   config.max_target_length =
@@ -45,7 +71,18 @@ ModelArguments ReadModelArguments(std::string_view command, std::span<const std:
   const std::string source = ModelSource(args, config);
   Require<UsageError>(!source.empty(), "name the model, as in `weft {} out/train`, or set load_parameters_path",
                       command);
-  return OpenModel(source, std::move(config));
+  if (command != "decode" && command != "chat") RequireNoMedia(config);
+  ModelArguments opened = OpenModel(source, std::move(config));
+  UseEncodersOfPrompt(opened.config);
+  if (command == "serve") UseAllEncoders(source, opened.config);
+  return opened;
+}
+
+void RequireNoMedia(const Config& config) {
+  for (const std::string_view key : {"image_path", "video_path", "audio_path"}) {
+    Require<UsageError>(FindKey(key)->Get(config) == FindKey(key)->Default(),
+                        "{} is only for `weft decode` and `weft chat`", key);
+  }
 }
 
 ModelArguments OpenModel(const std::string& source, Config config) {

@@ -51,6 +51,8 @@ void CheckModel(const Config& c, Checker& check) {
   check.RefuseIf(c.rope_min_timescale > c.rope_max_timescale, "rope_min_timescale|rope_max_timescale",
                  "rope_min_timescale ({}) must not be above rope_max_timescale ({})", c.rope_min_timescale,
                  c.rope_max_timescale);
+  check.RefuseIf(c.model_call_mode == "inference" && c.mtp_num_layers > 0, "model_call_mode|mtp_num_layers",
+                 "mtp_num_layers is for training, so model_call_mode=inference needs it to be 0");
   for (const std::string& id : c.eos_token_ids) {
     check.RefuseIf(!IsCount(id), "eos_token_ids", "eos_token_ids has {}, and takes the numbers of tokens", id);
   }

@@ -38,6 +38,7 @@ std::unique_ptr<Backend> OpenBackend(Config& config) {
   }
   config.device_count = backend->devices().count;
   config.slice_count = config.num_slices > 0 ? config.num_slices : backend->devices().slices;
+  if (config.inference_benchmark_test) config.slice_count = 1;
   return backend;
 }
 

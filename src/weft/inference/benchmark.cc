@@ -1,13 +1,13 @@
 #include "weft/inference/benchmark.h"
 
 #include <algorithm>
-#include <charconv>
 #include <iterator>
 #include <set>
 #include <sstream>
 
 #include "weft/base/error.h"
 #include "weft/base/random.h"
+#include "weft/config/words.h"
 #include "weft/report/progress.h"
 
 namespace weft {
@@ -19,29 +19,25 @@ Strings Items(std::string list) {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
-std::vector<int64_t> Numbers(std::string_view key, const std::string& list, int64_t most) {
-  const std::string rule =
-      fmt::format("inference_microbenchmark_{} takes whole numbers from 1 to {}, as in 8,16", key, most);
-  std::vector<int64_t> numbers;
-  for (const std::string& item : Items(list)) {
-    int64_t& number = numbers.emplace_back();
-    const char* end = item.data() + item.size();
-    Require<UsageError>(std::from_chars(item.data(), end, number).ptr == end && number >= 1 && number <= most,
-                        "{}, and has {}", rule, item);
-  }
-  Require<UsageError>(!numbers.empty(), "{}", rule);
-  return numbers;
+std::vector<int64_t> SizesOf(std::string_view name, const Strings& items, int64_t most) {
+  const std::string key = fmt::format("inference_microbenchmark_{}", name);
+  Require<UsageError>(!items.empty(), "{} takes whole numbers, as in 8,16", key);
+  return Numbers(key, items, 1, most);
 }
+
+int64_t MostOf(const std::vector<int64_t>& numbers) { return numbers.empty() ? 0 : std::ranges::max(numbers); }
 
 class Client {
  public:
   Client(Engine& engine, const Config& config) : engine_(engine), config_(config) {}
 
   // Returns once each of the requests has its first token.
-  std::vector<int64_t> Start(int64_t streams, int64_t length, int64_t max_tokens) {
+  std::vector<int64_t> Start(int64_t streams, int64_t length, int64_t max_tokens, bool one_prompt = false) {
     std::vector<int64_t> requests;
     for (int64_t i = 0; i < streams; ++i) {
       EngineRequest request = RequestOf(config_);
+      request.sampling.seed += i;
+      if (one_prompt && i > 0) drawn_ -= length;
       for (int64_t j = 0; j < length; ++j) {
         request.prompt.push_back(static_cast<int32_t>(Random(0).Below(drawn_++, config_.vocab_size)));
       }
@@ -61,11 +57,11 @@ class Client {
     return outputs;
   }
 
-  PrefillTime Prefill(int64_t length, int64_t iterations) {
-    Start(1, length, 1);
+  PrefillTime Read(int64_t length, int64_t samples, int64_t iterations) {
+    Start(samples, length, 1, true);
     const Stopwatch clock;
-    for (int64_t i = 0; i < iterations; ++i) Start(1, length, 1);
-    return {length, clock.seconds() / static_cast<double>(iterations)};
+    for (int64_t i = 0; i < iterations; ++i) Start(samples, length, 1, true);
+    return {length, clock.seconds() / static_cast<double>(iterations), samples};
   }
 
   GenerateTime Generate(int64_t streams, int64_t prompt, int64_t iterations) {
@@ -94,18 +90,26 @@ class Client {
 }  // namespace
 
 InferenceBenchmark::InferenceBenchmark(const Config& config) : iterations_(config.inference_microbenchmark_loop_iters) {
-  std::vector<int64_t> lengths = Numbers("prefill_lengths", config.inference_microbenchmark_prefill_lengths, 1 << 24);
+  std::vector<int64_t> lengths =
+      SizesOf("prefill_lengths", Items(config.inference_microbenchmark_prefill_lengths), 1 << 24);
   if (!config.IsSet("inference_microbenchmark_prefill_lengths")) {
     while (lengths.size() > 1 && lengths.back() > config.max_target_length) lengths.pop_back();
   }
   prompt_ = lengths[0];
   for (const std::string& stage : Items(config.inference_microbenchmark_stages)) {
-    Require<UsageError>(stage == "prefill" || stage == "generate",
-                        "inference_microbenchmark_stages takes prefill and generate, and has {}", stage);
+    Require<UsageError>(Contains("prefill|prefill-multisampling|generate", stage),
+                        "inference_microbenchmark_stages takes prefill, prefill-multisampling and generate, and has {}",
+                        stage);
+    if (stage == "prefill-multisampling") {
+      sampled_lengths_ = lengths;
+      samples_ = SizesOf("num_samples", config.inference_microbenchmark_num_samples, 4096);
+    }
     if (stage == "prefill") lengths_ = lengths;
-    if (stage == "generate") batches_ = Numbers("batch_sizes", config.inference_microbenchmark_batch_sizes, 4096);
+    if (stage == "generate")
+      batches_ = SizesOf("batch_sizes", Items(config.inference_microbenchmark_batch_sizes), 4096);
   }
-  Require<UsageError>(!lengths_.empty() || !batches_.empty(), "inference_microbenchmark_stages names no stage");
+  Require<UsageError>(!lengths_.empty() || !batches_.empty() || !samples_.empty(),
+                      "inference_microbenchmark_stages names no stage");
 }
 
 void InferenceBenchmark::Fit(Config& config) const {
@@ -113,7 +117,7 @@ void InferenceBenchmark::Fit(Config& config) const {
   // The first streams generate while the last ones' prompts are read.
   const int64_t steps = streams * (prompt_ / config.prefill_chunk_size + 1) + iterations_ + 2;
   const int64_t generated = batches_.empty() ? 0 : prompt_ + steps * (config.speculative_tokens + 1);
-  const int64_t prefilled = lengths_.empty() ? 0 : std::ranges::max(lengths_);
+  const int64_t prefilled = std::max(MostOf(lengths_), MostOf(sampled_lengths_));
   Require<UsageError>(prefilled <= config.max_target_length,
                       "inference_microbenchmark_prefill_lengths has {}, and the context is max_target_length={}",
                       prefilled, config.max_target_length);
@@ -122,13 +126,17 @@ void InferenceBenchmark::Fit(Config& config) const {
   };
   if (config.draft_model.empty())
     choose("max_target_length", std::min(config.max_target_length, std::max(generated, prefilled)));
-  choose("max_concurrent_decodes", streams);
+  choose("max_concurrent_decodes", std::max(streams, MostOf(samples_)));
+  if (!samples_.empty()) choose("multi_sampling", true);
 }
 
 InferenceTimes InferenceBenchmark::Run(Engine& engine, const Config& config) const {
   Client client(engine, config);
   InferenceTimes times;
-  for (const int64_t length : lengths_) times.prefill.push_back(client.Prefill(length, iterations_));
+  for (const int64_t length : lengths_) times.prefill.push_back(client.Read(length, 1, iterations_));
+  for (const int64_t length : sampled_lengths_) {
+    for (const int64_t samples : samples_) times.multisampling.push_back(client.Read(length, samples, iterations_));
+  }
   for (const int64_t streams : batches_) times.generate.push_back(client.Generate(streams, prompt_, iterations_));
   return times;
 }

@@ -6,7 +6,8 @@ namespace weft {
 
 struct PrefillTime {
   int64_t length;
-  double seconds;  // From a lone request to its first token.
+  double seconds;  // From a lone request to the first token of each of its samples.
+  int64_t samples = 1;
 };
 
 struct GenerateTime {
@@ -16,7 +17,7 @@ struct GenerateTime {
 };
 
 struct InferenceTimes {
-  std::vector<PrefillTime> prefill;
+  std::vector<PrefillTime> prefill, multisampling;
   std::vector<GenerateTime> generate;
 };
 
@@ -34,6 +35,7 @@ class InferenceBenchmark {
  private:
   std::vector<int64_t> lengths_;  // Empty for a stage that is left out.
   std::vector<int64_t> batches_;
+  std::vector<int64_t> sampled_lengths_, samples_;
   int64_t prompt_;  // Of generation.
   int64_t iterations_;
 };

@@ -6,18 +6,21 @@
 #include "weft/config/keys.h"
 #include "weft/hardware/open.h"
 #include "weft/inference/paged_engine.h"
+#include "weft/inference/split_engine.h"
 #include "weft/models/checks.h"
 #include "weft/pretrained/served.h"
 
 namespace weft {
 namespace {
 
+bool CutsTheModel(const Config& c) {
+  return c.ici_tensor_parallelism != 1 || c.ici_autoregressive_parallelism != 1 || c.dcn_tensor_parallelism != 1 ||
+         c.dcn_autoregressive_parallelism != 1 || c.ici_expert_parallelism != 1 || c.dcn_expert_parallelism != 1;
+}
+
 // One device serves, unless the config asks for the model to be cut.
 std::shared_ptr<Backend> OpenForServing(Config& c) {
-  if (c.ici_tensor_parallelism != 1 || c.ici_autoregressive_parallelism != 1 || c.dcn_tensor_parallelism != 1 ||
-      c.dcn_autoregressive_parallelism != 1 || c.ici_expert_parallelism != 1 || c.dcn_expert_parallelism != 1) {
-    return OpenBackend(c);
-  }
+  if (CutsTheModel(c)) return OpenBackend(c);
   Require<UsageError>(cluster::Size() == 1,
                       "{} processes were started, and nothing cuts the model. Set ici_tensor_parallelism or "
                       "ici_autoregressive_parallelism, or for experts ici_expert_parallelism",
@@ -29,16 +32,38 @@ std::shared_ptr<Backend> OpenForServing(Config& c) {
   return OpenOneDevice(c);
 }
 
-// Unless dtype is set, the CPU computes in float32, at which it is fastest, and keeps the cache in float16.
-PlacedModel Load(Config config, const Pretrained& model, const std::shared_ptr<Backend>& backend) {
-  const bool chosen = !config.IsSet("dtype") && !backend->compiles_slowly();
-  if (chosen) config.dtype = Name(kF32);
-  const NamedArrays weights = LoadServed(config, model, *backend);
-  return {AsLoaded(config, weights), weights, backend, chosen ? kF16 : ParseDType(config.dtype)};
+// The devices that read prompts, and then those that generate. The config's mesh is that of each.
+std::vector<std::shared_ptr<Backend>> OpenSlices(Config& c) {
+  Require<UsageError>(cluster::Size() == 1, "inference_server={} needs one process that drives all the devices",
+                      c.inference_server);
+  if (c.devices == 0) c.devices = DevicesOfSlices(c);
+  if (!CutsTheModel(c)) c.ici_tensor_parallelism = -1;
+  const std::unique_ptr<Backend> all = OpenBackend(c);
+  const auto [reading, generating] = SlicesOf(c, all->devices().count);
+  std::vector<std::shared_ptr<Backend>> slices{all->Part(0, reading), all->Part(reading, generating)};
+  c.slice_count = 1;
+  return slices;
 }
 
-// The draft model is served as the config says, in all but what it is.
-PlacedModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const std::shared_ptr<Backend>& backend) {
+// A model in the host's memory.
+struct HostModel {
+  PlacedModel On(const std::shared_ptr<Backend>& backend) const { return {config, weights, backend, cache_dtype}; }
+
+  Config config;
+  NamedArrays weights;
+  DType cache_dtype;
+};
+
+// Unless dtype is set, the CPU computes in float32, at which it is fastest, and keeps the cache in float16.
+HostModel Load(Config config, const Pretrained& model, const Backend& backend) {
+  const bool chosen = !config.IsSet("dtype") && !backend.compiles_slowly();
+  if (chosen) config.dtype = Name(kF32);
+  const NamedArrays weights = LoadServed(config, model, backend);
+  return {AsLoaded(config, weights), weights, chosen ? kF16 : ParseDType(config.dtype)};
+}
+
+// The draft model is served as the config says, in all but what it is. It sees only the tokens of media.
+HostModel LoadDraft(const Config& config, const Tokenizer& tokenizer, const Backend& backend) {
   const auto draft = Pretrained::Open(config.draft_model);
   const std::optional<Tokenizer> theirs = draft->LoadTokenizer();
   bool same = !theirs || theirs->size() == tokenizer.size();
@@ -75,11 +100,23 @@ std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model) {
 }
 
 std::unique_ptr<Engine> OpenEngine(Config config, const Pretrained& model, Tokenizer tokenizer) {
-  const std::shared_ptr<Backend> backend = OpenForServing(config);
-  std::optional<PlacedModel> draft;
-  if (!config.draft_model.empty()) draft = LoadDraft(config, tokenizer, backend);
-  auto engine = MakeEngine(std::move(tokenizer), Load(config, model, backend), std::move(draft), model.adapters());
-  Log("Decoding {} on {}", model.Describe(), backend->Describe());
+  const bool split = config.inference_server != "MaxtextInterleavedServer";
+  for (const char* key : {"prefill_slice", "generate_slice"}) {
+    if (!split && config.IsSet(key))
+      Log("note: {} has no effect with inference_server={}", key, config.inference_server);
+  }
+  const auto backends = split ? OpenSlices(config) : std::vector{OpenForServing(config)};
+  std::optional<HostModel> draft;
+  if (!config.draft_model.empty()) draft = LoadDraft(config, tokenizer, *backends[0]);
+  const HostModel loaded = Load(config, model, *backends[0]);
+  const auto engine_on = [&](const std::shared_ptr<Backend>& backend) {
+    return MakeEngine(tokenizer, loaded.On(backend), draft ? std::optional(draft->On(backend)) : std::nullopt,
+                      model.adapters());
+  };
+  std::unique_ptr<Engine> engine = engine_on(backends.back());
+  if (split) engine = MakeSplitEngine(engine_on(backends[0]), std::move(engine));
+  Log("Decoding {} on {}", model.Describe(), backends.back()->Describe());
+  if (split) Log("Reading prompts on {}", backends[0]->Describe());
   return engine;
 }
 

@@ -55,6 +55,9 @@ class Engine {
   virtual bool idle() const = 0;
   virtual EngineStats stats() const = 0;
 
+  // The same for two engines only if one can go on from the other's Prefill. It reads all the weights.
+  virtual uint64_t Fingerprint() const { return 0; }
+
   // The model's time by operation so far. A label comes once for each size of step.
   virtual std::vector<OpTime> Profile() const { return {}; }
 };

@@ -6,9 +6,12 @@
 
 #include "weft/base/log.h"
 #include "weft/chat/chat_template.h"
-#include "weft/inference/engine.h"
+#include "weft/cluster/agree.h"
+#include "weft/inference/prefill_store.h"
 #include "weft/inference/prompt.h"
+#include "weft/inference/prompt_media.h"
 #include "weft/inference/prompts_file.h"
+#include "weft/media/placeholders.h"
 
 namespace weft {
 namespace {
@@ -24,8 +27,16 @@ void NoteUnused(const Config& c, const SamplingOptions& options) {
 }
 
 std::vector<int32_t> EncodePrompt(const Config& config, const Tokenizer& tokenizer,
-                                  const std::optional<ChatTemplate>& chat, const Prompt& prompt) {
-  std::vector<int32_t> ids = tokenizer.Encode(chat ? AsChat(config, *chat, prompt.text) : prompt.text);
+                                  const std::optional<ChatTemplate>& chat, const Prompt& prompt,
+                                  std::span<const Medium> media) {
+  std::string text = WithMediaFirst(config, prompt.text, media);
+  if (chat) text = AsChat(config, *chat, text);
+  try {
+    text = ExpandPlaceholders(config, text, media);
+  } catch (const Error& error) {
+    Fail<UsageError>("{}: {}", prompt.where, error.what());
+  }
+  std::vector<int32_t> ids = tokenizer.Encode(text);
   const std::optional<int32_t> start = chat ? std::nullopt : StartOfPrompt(config, tokenizer, ids);
   if (start) ids.insert(ids.begin(), *start);
   Require<UsageError>(!ids.empty(), "{} is empty, and the tokenizer has no token to start from: give some text",
@@ -78,12 +89,20 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
   std::vector<Prompt> prompts{{config.prompt, "prompt"}};
   if (from_file) prompts = ReadPrompts(config.prompts_file);
   const Tokenizer tokenizer = TokenizerFor(config, model);
+  Require<UsageError>(!config.load_from_prefill_dir || !config.prefill_cache_dir.empty(),
+                      "load_from_prefill_dir needs prefill_cache_dir");
+  const std::vector<Medium> media = LoadPromptMedia(config);
+  if (!media.empty() && !config.IsSet("use_chat_template") && ChatTemplate::Exists(tokenizer, config)) {
+    config.use_chat_template = true;  // As in MaxText.
+    Log("note: a prompt with media goes through the chat template, unless use_chat_template=false");
+  }
   const auto chat = config.use_chat_template ? std::optional(ChatTemplate(tokenizer, config)) : std::nullopt;
   std::vector requests(prompts.size(), RequestOf(config));
   NoteUnused(config, requests[0].sampling);
   int64_t longest = 0;
   for (size_t i = 0; i < prompts.size(); ++i) {
-    requests[i].prompt = EncodePrompt(config, tokenizer, chat, prompts[i]);
+    requests[i].prompt = EncodePrompt(config, tokenizer, chat, prompts[i], media);
+    requests[i].media = MediaOfPrompt(config, tokenizer, requests[i].prompt, media);
     requests[i].place = chat || prompts[i].text.empty() ? Place::kStart : Place::kMidText;
     requests[i].sampling.seed += i;
     longest = std::max<int64_t>(longest, std::ssize(requests[i].prompt));
@@ -96,7 +115,14 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
           "the KV cache has room for {} tokens, and {} are needed. Lower max_new_tokens, raise pagedattn_num_pages, or "
           "free some memory",
           engine->max_length(), config.max_target_length);
-  for (EngineRequest& request : requests) engine->Add(std::move(request));
+  std::optional<PrefillStore> store;
+  if (!config.prefill_cache_dir.empty()) store.emplace(config.prefill_cache_dir, *engine);
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    EngineRequest request = requests[i];
+    if (config.load_from_prefill_dir) request.prefill = store->Read(request, prompts[i].where);
+    request.gives_prefill = store && !config.load_from_prefill_dir;
+    engine->Add(std::move(request));
+  }
 
   const auto start = std::chrono::steady_clock::now();
   const bool streams = !from_file && !config.return_log_prob;
@@ -106,6 +132,7 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
   while (!engine->idle()) {
     for (const EngineOutput& output : engine->Step()) {
       Require(output.finish != Finish::kError, "{}", output.error);
+      if (!output.prefill.empty() && cluster::IsFirst()) store->Write(requests[output.request], output.prefill);
       EngineOutput& result = results[output.request];
       result.tokens.insert(result.tokens.end(), output.tokens.begin(), output.tokens.end());
       result.text += output.text;
@@ -120,6 +147,10 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
 
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   const EngineStats stats = engine->stats();
+  if (config.load_from_prefill_dir) {
+    Log("{} of {} prompt tokens came from {}", stats.cached_prompt_tokens, stats.prompt_tokens,
+        config.prefill_cache_dir);
+  }
   if (stats.drafted_tokens > 0) Log("{} of {} guessed tokens were right", stats.accepted_tokens, stats.drafted_tokens);
   const int64_t made = stats.generated_tokens - std::ranges::count(results, Finish::kStopToken, &EngineOutput::finish);
   Log("{} new tokens in {:.2f} s; {}", made, took.count(),

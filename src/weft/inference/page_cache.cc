@@ -22,8 +22,8 @@ struct PageCache::Prefix : std::enable_shared_from_this<Prefix> {
     return std::move(parent);
   }
 
-  std::shared_ptr<Prefix> Child(std::span<const int32_t> tokens) {
-    const auto [entry, added] = children.try_emplace({tokens.begin(), tokens.end()});
+  std::shared_ptr<Prefix> Child(std::vector<int32_t> key) {
+    const auto [entry, added] = children.try_emplace(std::move(key));
     if (!added) return entry->second->shared_from_this();
     auto child = std::make_shared<Prefix>();
     child->parent = shared_from_this();
@@ -43,15 +43,23 @@ PageCache::PageCache(const PageLayout& layout, bool shares)
   for (const auto& [reach, size] : layout.pages) pools_[reach].size = size;
 }
 
-int64_t PageCache::Open(Lease& lease, std::span<const int32_t> tokens, int32_t adapter) {
-  const std::shared_ptr<Prefix> root = root_->Child({&adapter, 1});
+std::vector<int32_t> PageCache::KeyOf(const Lease& lease, std::span<const int32_t> tokens, int64_t column) const {
+  const std::span own = tokens.subspan(column * page_size_, page_size_);
+  std::vector<int32_t> key(own.begin(), own.end());
+  if (lease.media != nullptr) lease.media->AppendKey(column * page_size_, (column + 1) * page_size_, key);
+  return key;
+}
+
+int64_t PageCache::Open(Lease& lease, std::span<const int32_t> tokens, std::vector<int32_t> owner,
+                        const PromptMedia* media) {
+  lease.media = media;
+  const std::shared_ptr<Prefix> root = root_->Child(std::move(owner));
   // A start is of use if each kind has all the pages that the next token sees.
   std::vector<Prefix*> path{root.get()};
   std::map<Reach, int64_t> unbroken_from;
-  for (; std::ssize(tokens) >= page_size_; tokens = tokens.subspan(page_size_)) {
-    const auto child = path.back()->children.find({tokens.begin(), tokens.begin() + page_size_});
+  for (int64_t count = 1; count <= std::ssize(tokens) / page_size_; ++count) {
+    const auto child = path.back()->children.find(KeyOf(lease, tokens, count - 1));
     if (child == path.back()->children.end()) break;
-    const int64_t count = std::ssize(path);
     path.push_back(child->second);
     bool usable = true;
     for (const Reach& reach : pools_ | std::views::keys) {
@@ -95,17 +103,19 @@ int64_t PageCache::Grow(Lease& lease, int64_t length) {
 
 void PageCache::Publish(Lease& lease, std::span<const int32_t> tokens) {
   for (; shares_ && lease.published < std::ssize(tokens) / page_size_; ++lease.published) {
-    lease.prefix = lease.prefix->Child(tokens.subspan(lease.published * page_size_, page_size_));
+    lease.prefix = lease.prefix->Child(KeyOf(lease, tokens, lease.published));
     for (const auto& [reach, table] : lease.pages) {
       const int32_t page = table[lease.published];
-      if (lease.prefix->pages.emplace(reach, page).second) pools_[reach].pages[page].prefix = lease.prefix;
+      if (page >= 0 && lease.prefix->pages.emplace(reach, page).second) pools_[reach].pages[page].prefix = lease.prefix;
     }
   }
 }
 
 void PageCache::Trim(Lease& lease, int64_t position) {
   for (auto& [reach, table] : lease.pages) {
-    for (int64_t i = reach.First(position) / page_size_ - 1; i >= 0 && table[i] >= 0; --i) Release(reach, table[i]);
+    const int64_t first = reach.First(position) / page_size_;
+    for (int64_t i = std::min(first, std::ssize(table)) - 1; i >= 0 && table[i] >= 0; --i) Release(reach, table[i]);
+    if (std::ssize(table) < first) table.resize(first, -1);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 
+#include "weft/inference/prompt_media.h"
 #include "weft/nn/paging.h"
 
 namespace weft {
@@ -14,7 +15,8 @@ using PageTables = std::map<Reach, std::vector<int32_t>>;
 int64_t PagesInSight(const Reach& reach, int64_t length, int64_t page_size);
 
 // Keeps track of which pages hold what. A full page is known by all tokens up to its end, which are compared and not
-// hashed. It is shared by the sequences that start so, and outlives them until its room is needed.
+// hashed, and by the media that they stand for. It is shared by the sequences that start so, and outlives them until
+// its room is needed.
 class PageCache {
   struct Prefix;
 
@@ -24,6 +26,7 @@ class PageCache {
     PageTables pages;
     std::shared_ptr<Prefix> prefix;  // Of its first `published` pages.
     int64_t published = 0;
+    const PromptMedia* media = nullptr;
   };
 
   struct Counts {
@@ -32,9 +35,9 @@ class PageCache {
 
   PageCache(const PageLayout& layout, bool shares);
 
-  // Gives an empty lease the longest start of `tokens` that the cache has, and returns its length. Each adapter
-  // has starts of its own.
-  int64_t Open(Lease& lease, std::span<const int32_t> tokens, int32_t adapter = 0);
+  // Gives an empty lease the longest start of `tokens` that the cache has, and returns its length. Each `owner`,
+  // such as an adapter, has starts of its own. The media must outlive the lease.
+  int64_t Open(Lease& lease, std::span<const int32_t> tokens, std::vector<int32_t> owner, const PromptMedia* media);
 
   // Whether the lease could grow to that length, if it let go of pages on the way.
   bool HasRoom(const Lease& lease, int64_t length) const;
@@ -45,7 +48,7 @@ class PageCache {
   // Offers others the lease's pages that `tokens` fill.
   void Publish(Lease& lease, std::span<const int32_t> tokens);
 
-  // Lets go of the pages that no token from `position` on sees, or of all.
+  // Lets go of the pages that no token from `position` on sees, or of all. A lease that was shorter skips them.
   void Trim(Lease& lease, int64_t position);
   void Close(Lease& lease);
 
@@ -67,6 +70,7 @@ class PageCache {
     std::list<int32_t> cached;  // The longest unused first.
   };
 
+  std::vector<int32_t> KeyOf(const Lease& lease, std::span<const int32_t> tokens, int64_t column) const;
   int32_t Take(const Reach& reach);
   void Release(const Reach& reach, int32_t& page);
   int64_t PagesFor(int64_t length) const { return (length + page_size_ - 1) / page_size_; }

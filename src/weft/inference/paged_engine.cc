@@ -14,7 +14,8 @@ SchedulerOptions SchedulingOf(const Config& c) {
   const bool chunks = c.use_chunked_prefill || !c.IsSet("use_chunked_prefill");
   return {.most_running = c.max_concurrent_decodes,
           .chunk = chunks ? c.prefill_chunk_size : c.max_target_length,
-          .shares_prefixes = c.enable_prefix_caching || !c.IsSet("enable_prefix_caching")};
+          .shares_prefixes = c.enable_prefix_caching || !c.IsSet("enable_prefix_caching"),
+          .shares_samples = c.multi_sampling};
 }
 
 // A guess is right if it is what the model itself then picks, with that position's own random bits. So guesses change
@@ -33,6 +34,10 @@ class PagedEngine final : public Engine {
         model_(std::move(model), layout, options.most_running),
         scheduler_(layout, options) {
     if (draft) draft_.emplace(std::move(*draft), layout, options.most_running);
+    for (PagedModel* owner : {&model_, draft_ ? &*draft_ : nullptr}) {
+      if (owner == nullptr) continue;
+      for (PageMover& mover : owner->movers()) movers_.emplace_back(&owner->placed(), &mover);
+    }
   }
 
   const Tokenizer& tokenizer() const override { return tokenizer_; }
@@ -42,6 +47,12 @@ class PagedEngine final : public Engine {
     Require<UsageError>(request.adapter >= 0 && request.adapter < std::max<int64_t>(std::ssize(adapters_), 1),
                         "there is no adapter {}", request.adapter);
     CheckRequest(request, model_.config().vocab_size, layout_.longest);
+    if (request.media) CheckMedia(*request.media);
+    const auto fits = [&](const Array& pages, const auto& entry) {
+      return entry.second->TypeOf(std::ssize(request.prompt)).Matches({pages.dtype(), pages.shape()});
+    };
+    Require<UsageError>(request.prefill.empty() || std::ranges::equal(request.prefill, movers_, fits),
+                        "the prompt's KV cache has other pages than this engine. See pagedattn_tokens_per_page");
   }
 
   int64_t Add(EngineRequest request) override {
@@ -59,12 +70,14 @@ class PagedEngine final : public Engine {
   std::vector<EngineOutput> Step() override {
     const std::vector<Sequence*> planned = scheduler_.Plan([&](Sequence& s) { return Guess(s); });
     if (planned.empty()) return {};
+    for (Sequence* s : planned) TakePrefill(*s);
     if (draft_) Draft(planned);
     std::vector<Stretch> stretches;
     for (Sequence* s : planned) {
       s->tokens.resize(std::max(s->known, s->end));
       drafted_ += std::ssize(s->tokens) - s->known;
       stretches.push_back({std::span(s->tokens).first(s->end), s->computed, s->FirstScored(), &s->lease.pages});
+      stretches.back().media = s->request.media.get();
       if (adapters_.empty()) continue;
       stretches.back().first_rank = static_cast<int32_t>(adapters_[s->request.adapter].first);
       stretches.back().end_rank = static_cast<int32_t>(adapters_[s->request.adapter].end);
@@ -77,6 +90,7 @@ class PagedEngine final : public Engine {
     std::vector<EngineOutput> outputs;
     for (Sequence* s : planned) {
       s->computed = s->end;
+      if (s->computed >= s->prompt_length() && std::exchange(s->request.gives_prefill, false)) GivePrefill(*s);
       scheduler_.Advanced(*s);
       EngineOutput& output = s->output;
       if (output.tokens.empty() && output.finish == Finish::kNotYet) continue;
@@ -97,9 +111,42 @@ class PagedEngine final : public Engine {
     return stats;
   }
 
+  uint64_t Fingerprint() const override {
+    return model_.placed().Fingerprint() + (draft_ ? 3 * draft_->placed().Fingerprint() : 0);
+  }
+
   std::vector<OpTime> Profile() const override { return model_.Profile(); }
 
  private:
+  // An image whose tokens see each other needs all its pages at once, which may be more than a window has.
+  void CheckMedia(const PromptMedia& media) const {
+    for (const PromptMedia::Group& group : media.groups()) {
+      Require<UsageError>(Has(model_.config(), group.sense), "the prompt needs {}=true",
+                          group.sense == Sense::kVision ? "use_multimodal" : "use_audio");
+    }
+    for (int64_t position = 0; position < media.length(); position += media.AheadOf(position) + 1) {
+      const int64_t last = position + media.AheadOf(position);
+      for (const auto& [reach, pages] : layout_.pages) {
+        Require<UsageError>(last / layout_.page_size - reach.First(position) / layout_.page_size < pages,
+                            "the KV cache cannot hold an image of {} tokens at once. Raise pagedattn_num_pages",
+                            last + 1 - position);
+      }
+    }
+  }
+
+  void TakePrefill(Sequence& s) {
+    const Prefill prefill = std::exchange(s.request.prefill, {});
+    for (size_t i = 0; i < prefill.size(); ++i) {
+      movers_[i].second->Write(*movers_[i].first, s.lease.pages, s.prompt_length(), s.shared, prefill[i]);
+    }
+  }
+
+  void GivePrefill(Sequence& s) {
+    for (const auto& [model, mover] : movers_) {
+      s.output.prefill.push_back(mover->Read(*model, s.lease.pages, s.prompt_length()));
+    }
+  }
+
   // A head may have rows that the tokenizer lacks.
   int64_t Known(std::span<const float> logits) const {
     return std::min<int64_t>(std::ssize(logits), tokenizer_.size());
@@ -191,6 +238,7 @@ class PagedEngine final : public Engine {
   std::vector<ServedAdapter> adapters_;
   PagedModel model_;
   std::optional<PagedModel> draft_;
+  std::vector<std::pair<const PlacedModel*, PageMover*>> movers_;  // Of both.
   Scheduler scheduler_;
   Sampler sampler_;
   int64_t requests_ = 0, steps_ = 0, generated_ = 0, drafted_ = 0, accepted_ = 0;
@@ -208,7 +256,9 @@ std::unique_ptr<Engine> MakeEngine(Tokenizer tokenizer, PlacedModel model, std::
     for (const auto& [reach, bytes] : draft->PageBytes(config.pagedattn_tokens_per_page)) page_bytes[reach] += bytes;
   }
   const int64_t free_bytes = -cluster::Highest(-model.backend().available_bytes());
-  const PageLayout layout = SizeCache(config, page_bytes, free_bytes, options.chunk + options.most_running * guesses);
+  const int64_t step_tokens =
+      options.chunk + options.most_running * guesses + (SeesAhead(config) ? ImageTokens(config) : 0);
+  const PageLayout layout = SizeCache(config, page_bytes, free_bytes, step_tokens);
   return std::make_unique<PagedEngine>(std::move(tokenizer), std::move(model), std::move(draft), layout, options,
                                        guesses, std::move(adapters));
 }

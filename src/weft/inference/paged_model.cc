@@ -10,14 +10,21 @@ namespace {
 
 constexpr int64_t kLogitRows = 32;  // At once, which bounds their memory.
 
+bool HasFeatures(const Stretch& stretch) {
+  return stretch.media != nullptr &&
+         std::ranges::any_of(std::views::iota(stretch.begin, static_cast<int64_t>(stretch.tokens.size())),
+                             [&](int64_t position) { return stretch.media->GroupAt(position) != nullptr; });
+}
+
 }  // namespace
 
 PagedModel::PagedModel(PlacedModel model, PageLayout layout, int64_t most_sequences)
     : model_(std::move(model)), layout_(std::move(layout)), most_sequences_(most_sequences) {
   const StepGraph graph = model_.Trace(layout_, 1, 1, 1);
   kinds_ = graph.kinds;
-  for (const Tensor& pool : std::span(graph.body.results).subspan(1)) {
-    cache_.push_back(model_.backend().Zeros(pool.type()));
+  for (size_t i = 0; i < graph.pools.size(); ++i) {
+    cache_.push_back(model_.backend().Zeros(graph.body.results[i + 1].type()));
+    movers_.emplace_back(layout_, graph.pools[i], graph.whole_pools[i], cache_.back());
   }
 }
 
@@ -56,10 +63,11 @@ PagedModel::Stage PagedModel::Compile(const Function& function, std::span<const 
   return stage;
 }
 
-PagedModel::Stage& PagedModel::BodyFor(int64_t tokens) {
-  Stage& stage = bodies_[tokens];
+PagedModel::Stage& PagedModel::BodyFor(int64_t tokens, bool features) {
+  Stage& stage = (features ? bodies_with_features_ : bodies_)[tokens];
   if (!stage.executable) {
-    stage = Compile(model_.Trace(layout_, tokens, std::min(tokens, most_sequences_), 1).body, cache_, "decode");
+    stage =
+        Compile(model_.Trace(layout_, tokens, std::min(tokens, most_sequences_), 1, features).body, cache_, "decode");
   }
   return stage;
 }
@@ -70,14 +78,31 @@ PagedModel::Stage& PagedModel::HeadFor(int64_t rows) {
   return stage;
 }
 
+// The inputs are the step's marks and then any features, and the stretch starts at their row `at`.
+void PagedModel::FillMedia(const Stretch& stretch, int64_t at, std::span<const Array> inputs) {
+  for (int64_t position = stretch.begin; position < std::ssize(stretch.tokens); ++position, ++at) {
+    const PromptMedia::Marks marks = stretch.media->MarksAt(position);
+    std::ranges::copy(marks, &inputs[0].floats()[at * mark::kCount]);
+    const PromptMedia::Group* group = stretch.media->GroupAt(position);
+    if (group == nullptr) continue;
+    const int64_t unit = PieceShapeOf(config(), group->sense).unit();
+    const int64_t slot = static_cast<int64_t>(marks[mark::kSlot]) - group->first_slot;
+    const Array own = encoder_.SlotsOf(model_, *group, unit * Bucket(group->pieces.count / unit)).Rows(slot, slot + 1);
+    std::memcpy(inputs[1].data() + at * own.bytes(), own.data(), own.bytes());
+  }
+}
+
 Array PagedModel::RunBody(std::span<const Stretch> stretches) {
   int64_t count = 0;
   for (const Stretch& stretch : stretches) count += std::ssize(stretch.tokens) - stretch.begin;
-  Stage& stage = BodyFor(Bucket(count));
+  Stage& stage = BodyFor(Bucket(count), std::ranges::any_of(stretches, HasFeatures));
   const auto input = [&](size_t i) { return stage.inputs[i].ints(); };
   const auto [tokens, positions, previous, sequences] = std::array{input(0), input(1), input(2), input(3)};
   std::ranges::fill(positions, -1);
   for (size_t kind = 0; kind < kinds_.size(); ++kind) std::ranges::fill(input(5 + 2 * kind), -1);
+  const size_t ranks = 4 + 2 * kinds_.size();
+  const std::span<const Array> media = std::span(stage.inputs).subspan(ranks + 2);
+  for (const Array& array : media) std::memset(array.data(), 0, array.bytes());
 
   int64_t at = 0;
   for (int32_t row = 0; row < std::ssize(stretches); ++row) {
@@ -89,8 +114,9 @@ Array PagedModel::RunBody(std::span<const Stretch> stretches) {
       const std::span joined = input(5 + 2 * kind).subspan(at);
       for (int64_t i = 0; i < length; ++i) joined[i] = pages[(stretch.begin + i) / layout_.page_size];
     }
-    std::ranges::fill(input(stage.inputs.size() - 2).subspan(at, length), stretch.first_rank);
-    std::ranges::fill(input(stage.inputs.size() - 1).subspan(at, length), stretch.end_rank);
+    std::ranges::fill(input(ranks).subspan(at, length), stretch.first_rank);
+    std::ranges::fill(input(ranks + 1).subspan(at, length), stretch.end_rank);
+    if (stretch.media != nullptr) FillMedia(stretch, at, media);
     for (auto position = static_cast<int32_t>(stretch.begin); position < std::ssize(stretch.tokens); ++position, ++at) {
       tokens[at] = stretch.tokens[position];
       positions[at] = position;
@@ -133,7 +159,7 @@ void PagedModel::Run(std::span<const Stretch> stretches, const Visit& visit) {
 
 std::vector<OpTime> PagedModel::Profile() const {
   std::vector<OpTime> times;
-  for (const auto* stages : {&bodies_, &heads_}) {
+  for (const auto* stages : {&bodies_, &bodies_with_features_, &heads_}) {
     for (const Stage& stage : *stages | std::views::values) {
       std::ranges::copy(stage.executable->Profile(), std::back_inserter(times));
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/config/media_shapes.h"
 #include "weft/nn/paging.h"
 #include "weft/runtime/backend.h"
 #include "weft/sharding/strategy.h"
@@ -9,10 +10,25 @@ namespace weft {
 // What each device runs in a step. Both functions take the weights last.
 struct StepGraph {
   // From the tokens, their positions, previous tokens and sequences, each kind's table and pages, their adapters'
-  // ranges of the rank, and the cache, to the tokens' hidden states and the cache.
+  // ranges of the rank, their marks if the model has an encoder, their features if wanted, and the cache, to the
+  // tokens' hidden states and the cache.
   Function body;
   Function head;  // From some hidden states to their logits.
   std::vector<Reach> kinds;
+  std::vector<Reach> pools;  // The kind of each part of the cache.
+  Types whole_pools;
+};
+
+// The page is whole on every device, however the pool is cut.
+struct PageGraph {
+  Function read;   // From a page's number and the pool to the page.
+  Function write;  // From a number, the page and the pool to the pool.
+};
+
+// A function, and what it takes after its inputs.
+struct BoundGraph {
+  Function function;
+  std::vector<Buffer> weights;
 };
 
 // A model for serving, with its weights on the devices of the config's mesh.
@@ -30,13 +46,24 @@ class PlacedModel {
   // What a page of each kind takes on a device.
   std::map<Reach, int64_t> PageBytes(int64_t page_size) const;
 
-  StepGraph Trace(const PageLayout& layout, int64_t tokens, int64_t sequences, int64_t logit_rows) const;
+  StepGraph Trace(const PageLayout& layout, int64_t tokens, int64_t sequences, int64_t logit_rows,
+                  bool features = false) const;
+
+  // From so many pieces' values and places to their slots.
+  BoundGraph TraceEncoding(Sense sense, int64_t pieces) const;
+
+  // For a pool of that type and of so many pages.
+  PageGraph TracePage(const Type& whole, int64_t pages) const;
+
+  // Of the weights, if they came as arrays, and of the keys that bear on what the cache holds.
+  uint64_t Fingerprint() const;
 
  private:
   struct Traced;
   PlacedModel(Config config, std::shared_ptr<Backend> backend, DType cache_dtype, bool shares_mesh = false);
   Weights WeightsInOrder() const;
-  Traced TraceWhole(Paging& paging, int64_t logit_rows) const;
+  Traced TraceWhole(Paging& paging, int64_t logit_rows, bool features = false) const;
+  Buffer Place(const Weight& weight) const;
   Sharding ShardingOf(const Type& type) const;
 
   Config config_;
@@ -45,6 +72,7 @@ class PlacedModel {
   Strategy strategy_;
   PageFormat format_;
   std::vector<Buffer> buffers_;
+  std::map<std::string, Buffer> encoder_buffers_;
 };
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
+#include "weft/inference/prompt_media.h"
 
 namespace weft {
 
@@ -21,6 +22,8 @@ void CheckRequest(const EngineRequest& request, int64_t vocab_size, int64_t max_
   Require<UsageError>(std::ssize(request.prompt) <= max_length, "the prompt has {} tokens, and the context holds {}",
                       request.prompt.size(), max_length);
   std::ranges::for_each(request.prompt, require_known);
+  require(!request.media || request.media->length() == std::ssize(request.prompt), "the media are of another prompt");
+  require(request.prefill.empty() || !request.prompt_log_probs, "a prompt that was read already cannot be scored");
   require(request.max_tokens >= 0, "the number of tokens to generate must be at least 0");
   require(request.top_log_probs >= 0 && request.top_log_probs <= vocab_size,
           "the number of top log-probabilities must be between 0 and the size of the vocabulary");

@@ -1,13 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "weft/base/array.h"
 #include "weft/tokenizer/place.h"
 
 namespace weft {
+
+class PromptMedia;
+
+// A prompt's KV cache, out of its engine: for each pool, the pages that the prompt's last token sees.
+using Prefill = std::vector<Array>;
 
 // In the order in which they act: the bias, the penalties, the top k, the nucleus.
 struct SamplingOptions {
@@ -35,6 +42,10 @@ struct EngineRequest {
   int64_t top_log_probs = 0;      // With either: so many of the likeliest tokens at each place, too.
   Place place = Place::kMidText;  // kStart for a text of its own, such as a chat's answer.
   int64_t adapter = 0;            // Its place among the engine's adapters.
+
+  std::shared_ptr<const PromptMedia> media;  // Null for text alone.
+  bool gives_prefill = false;
+  Prefill prefill;  // If it is given, only the prompt's last token is read.
 };
 
 // Throws a UsageError that says what is wrong with it, if anything is.
@@ -63,6 +74,7 @@ struct EngineOutput {
   Finish finish = Finish::kNotYet;
   std::string error;          // With kError, which fails this request alone.
   int64_t cached_tokens = 0;  // Of the prompt, those that other requests had computed.
+  Prefill prefill;            // In the first, with gives_prefill.
 };
 
 }  // namespace weft

@@ -2,6 +2,14 @@
 
 namespace weft {
 
+void Scheduler::Add(Sequence sequence) {
+  if (!options_.shares_prefixes) {
+    const bool again = !waiting_.empty() && waiting_.back().request.prompt == sequence.request.prompt;
+    sequence.family = again ? waiting_.back().family : static_cast<int32_t>(sequence.output.request);
+  }
+  waiting_.push_back(std::move(sequence));
+}
+
 void Scheduler::Remove(int64_t request) {
   for (std::list<Sequence>* list : {&running_, &waiting_}) {
     const auto found = std::ranges::find(*list, request, [](const Sequence& s) { return s.output.request; });
@@ -16,8 +24,10 @@ void Scheduler::Remove(int64_t request) {
 bool Scheduler::Admit() {
   if (waiting_.empty() || std::ssize(running_) == options_.most_running) return false;
   Sequence& next = waiting_.front();
-  next.computed = cache_.Open(next.lease, std::span(next.tokens).first(next.FirstScored()),
-                              static_cast<int32_t>(next.request.adapter));
+  next.shared = cache_.Open(next.lease, std::span(next.tokens).first(next.FirstScored()),
+                            {static_cast<int32_t>(next.request.adapter), next.family}, next.request.media.get());
+  next.computed = next.request.prefill.empty() ? next.shared : next.known - 1;
+  cache_.Trim(next.lease, next.computed);
   if (!running_.empty() && !cache_.HasRoom(next.lease, next.known)) {
     cache_.Close(next.lease);
     return false;
@@ -38,6 +48,13 @@ void Scheduler::PreemptLatest() {
   ++stats_.preemptions;
 }
 
+// How far a step can take the sequence. It never ends inside an image whose tokens see each other.
+int64_t Scheduler::Extend(Sequence& s, int64_t wanted) {
+  int64_t end = cache_.Grow(s.lease, wanted);
+  while (end > s.computed && s.AheadOf(end - 1) > 0) --end;
+  return end;
+}
+
 std::vector<Sequence*> Scheduler::Plan(const std::function<int64_t(Sequence&)>& guesses) {
   std::vector<Sequence*> planned;
   int64_t budget = options_.chunk;
@@ -46,9 +63,10 @@ std::vector<Sequence*> Scheduler::Plan(const std::function<int64_t(Sequence&)>& 
   const auto plan = [&](Sequence& s) {
     const bool generates = s.generated() > 0 && s.computed + 1 == s.known;
     int64_t wanted = generates ? s.known : std::min(s.known, s.computed + budget);
-    if (wanted == s.computed) return true;
+    if (wanted <= s.computed) return true;
+    wanted += s.AheadOf(wanted - 1);
     if (wanted == s.known) wanted += guesses(s);
-    while ((s.end = cache_.Grow(s.lease, wanted)) == s.computed) {
+    while ((s.end = Extend(s, wanted)) <= s.computed) {
       const bool itself = &s == &running_.back();
       PreemptLatest();
       if (itself) return false;

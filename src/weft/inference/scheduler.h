@@ -12,6 +12,7 @@ struct SchedulerOptions {
   int64_t most_running = 1;
   int64_t chunk = 1;  // The most tokens of prompts in a step.
   bool shares_prefixes = false;
+  bool shares_samples = false;  // Without that, requests with one prompt that wait side by side still share.
 };
 
 // Decides which tokens each step computes. Earlier requests come first, and when pages run out the latest give theirs
@@ -19,9 +20,9 @@ struct SchedulerOptions {
 class Scheduler {
  public:
   Scheduler(const PageLayout& layout, SchedulerOptions options)
-      : cache_(layout, options.shares_prefixes), options_(options) {}
+      : cache_(layout, options.shares_prefixes || options.shares_samples), options_(options) {}
 
-  void Add(Sequence sequence) { waiting_.push_back(std::move(sequence)); }
+  void Add(Sequence sequence);
   void Remove(int64_t request);
 
   // The sequences of the next step, each with its `end` and with pages up to there. `guesses` says how far past its
@@ -37,6 +38,7 @@ class Scheduler {
  private:
   bool Admit();
   void PreemptLatest();
+  int64_t Extend(Sequence& sequence, int64_t wanted);
 
   PageCache cache_;
   SchedulerOptions options_;

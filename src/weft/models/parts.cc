@@ -23,7 +23,7 @@ RouterOptions RouterOf(const Config& c) {
           .groups = c.n_routing_groups,
           .active_groups = c.topk_routing_group,
           .capacity_factor = c.capacity_factor,
-          .balance_weight = c.load_balance_loss_weight,
+          .balance_weight = c.model_call_mode == "inference" && !c.sparse_matmul ? 0 : c.load_balance_loss_weight,
           .megatron_loss = c.moe_use_megatron_seq_aux_loss};
 }
 

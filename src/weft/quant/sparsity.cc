@@ -14,7 +14,8 @@ bool IsProjection(const Weight& weight) {
 
 bool IsPlainProjection(const Weight& weight) {
   const auto has = [&](std::string_view part) { return weight.name.find(part) != std::string::npos; };
-  return IsProjection(weight) && !has("/wkv_b/") && !has("/o_a_proj/") && !has("/indexer/") && !has("mtp_block/");
+  return IsProjection(weight) && !has("/wkv_b/") && !has("/o_a_proj/") && !has("/indexer/") && !has("mtp_block/") &&
+         !has("_encoder/");
 }
 
 Tensor Prune(const Config& config, const Tensor& kernel) {

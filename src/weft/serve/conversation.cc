@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "weft/base/base64.h"
 #include "weft/config/words.h"
 #include "weft/serve/api_error.h"
 
@@ -16,13 +17,49 @@ void TakeType(Fields& object, const char* only) {
   RequireOf(type.name, type.AsText() == only, "must be \"{}\", the only kind that Weft takes", only);
 }
 
-std::string TextOf(const Field& content) {
+Attachment ImageOf(Fields& part) {
+  Fields image(part.Need("image_url"));
+  const Field url = image.Need("url");
+  std::optional<std::string> bytes = FromDataUrl(url.AsText());
+  RequireOf(url.name, bytes.has_value(),
+            "must be the image itself in base64, as in data:image/png;base64,iVBOR... This server fetches no URL and "
+            "reads no path");
+  image.TakeNeutral("detail", R"(["auto", "high"])");
+  image.Finish();
+  return {MediumKind::kImage, url.name, std::move(*bytes)};
+}
+
+Attachment SoundOf(Fields& part) {
+  Fields sound(part.Need("input_audio"));
+  const Field data = sound.Need("data");
+  std::optional<std::string> bytes = FromBase64(data.AsText());
+  RequireOf(data.name, bytes.has_value(),
+            "must be the sound's file in base64. This server fetches no URL and reads no path");
+  sound.Take("format");  // The bytes tell.
+  sound.Finish();
+  return {MediumKind::kAudio, data.name, std::move(*bytes)};
+}
+
+std::string TextOf(const Config& config, const Field& content, std::vector<Attachment>& attachments) {
   if (!content.value.is_array()) return content.AsText();
   std::string text;
+  bool after_text = false;
   for (const Field& item : content.Items(kMostItems)) {
     Fields part(item);
-    TakeType(part, "text");
-    text += (text.empty() ? "" : "\n") + part.Need("text").AsText();
+    const Field type = part.Need("type");
+    const bool image = type.AsText() == "image_url";
+    if (type.AsText() == "text") {
+      text += (after_text ? "\n" : "") + part.Need("text").AsText();
+    } else {
+      RequireOf(type.name, image || type.AsText() == "input_audio", "must be text, image_url or input_audio");
+      RequireOf(type.name, Has(config, image ? Sense::kVision : Sense::kAudio), "is {}, and this model takes no {}",
+                type.AsText(), image ? "images" : "sound");
+      RequireOf(item.name, std::ssize(attachments) < config.max_request_media,
+                "is one too many: a request may have {} images and sounds", config.max_request_media);
+      attachments.push_back(image ? ImageOf(part) : SoundOf(part));
+      text += image ? config.image_placeholder : config.audio_placeholder;
+    }
+    after_text = type.AsText() == "text" && !text.empty();
     part.Finish();
   }
   return text;
@@ -49,7 +86,7 @@ Json CallOf(const Field& item) {
   return {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}};
 }
 
-Json MessageOf(const Field& item) {
+Json MessageOf(const Config& config, const Field& item, std::vector<Attachment>& attachments) {
   Fields fields(item);
   const Field role = fields.Need("role");
   RequireOf(role.name, Contains("system|developer|user|assistant|tool", role.AsText()),
@@ -57,7 +94,7 @@ Json MessageOf(const Field& item) {
   const bool answer = role.AsText() == "assistant";
   const std::optional<Field> content = answer ? fields.Take("content") : fields.Need("content");
   Json message{{"role", role.AsText() == "developer" ? "system" : role.AsText()},
-               {"content", content ? TextOf(*content) : ""}};
+               {"content", content ? TextOf(config, *content, attachments) : ""}};
   for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
     if (const auto field = fields.Take(key)) message[key] = field->AsText();
   }
@@ -81,10 +118,12 @@ std::string NameOfTool(const Field& item) {
 
 }  // namespace
 
-ChatFields TakeConversation(Fields& request) {
+ChatFields TakeConversation(const Config& config, Fields& request) {
   ChatFields chat;
   Json messages = Json::array();
-  for (const Field& item : request.Need("messages").Items(kMostItems)) messages.push_back(MessageOf(item));
+  for (const Field& item : request.Need("messages").Items(kMostItems)) {
+    messages.push_back(MessageOf(config, item, chat.attachments));
+  }
   RequireOf("messages", !messages.empty(), "is empty");
   chat.conversation.messages = JsonText(messages);
 

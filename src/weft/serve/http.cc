@@ -16,6 +16,8 @@ using std::chrono::milliseconds;
 // Beyond one for each place in the queue. These are idle, still sending, or asking for /health.
 constexpr int64_t kSpareConnections = 512;
 
+constexpr int64_t kBytesWithMedia = 32 << 20;
+
 // How long cancelled requests have to tell their clients so.
 constexpr milliseconds kLastWords{1000};
 
@@ -104,7 +106,8 @@ class HttpServer::Server final : public Listener {
         timeout_(Milliseconds(config.client_timeout_seconds)),
         drain_timeout_(Milliseconds(config.drain_timeout_seconds)) {
     new_task_queue = [most = config.max_queued_requests + kSpareConnections] { return new ThreadForEach(most); };
-    set_payload_max_length(config.max_request_bytes);
+    const bool media = (config.use_multimodal || config.use_audio) && !config.IsSet("max_request_bytes");
+    set_payload_max_length(media ? kBytesWithMedia : config.max_request_bytes);
     set_read_timeout(timeout_);
     set_write_timeout(timeout_);
     set_keep_alive_timeout(std::chrono::floor<std::chrono::seconds>(timeout_));

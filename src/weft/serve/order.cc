@@ -10,6 +10,8 @@
 #include "weft/base/log.h"
 #include "weft/base/random.h"
 #include "weft/inference/prompt.h"
+#include "weft/inference/prompt_media.h"
+#include "weft/media/placeholders.h"
 #include "weft/serve/api_error.h"
 #include "weft/serve/conversation.h"
 
@@ -149,7 +151,7 @@ Order OrderReader::ReadChat(std::string_view body) const {
   const Json json = ParseBody(body);
   Fields fields({json, ""});
   RequireOf("messages", template_.has_value(), "cannot be served: {}", why_no_template_);
-  auto [conversation, tools] = TakeConversation(fields);
+  auto [conversation, tools, attachments] = TakeConversation(config_, fields);
   const auto render = [&](const Conversation& what) {
     try {
       return template_->Render(what).text;
@@ -160,12 +162,13 @@ Order OrderReader::ReadChat(std::string_view body) const {
   const std::string text = render(conversation);
   conversation.tools.clear();
   RequireOf("tools", tools.empty() || text != render(conversation), "would be ignored by this model's chat template");
-  Order order{.prompts = {{.ids = engine_.tokenizer().Encode(text)}},
-              .tools = std::move(tools),
-              .chat = true,
-              .parallel_calls = fields.Flag("parallel_tool_calls", true)};
-
   EngineRequest request = defaults_;
+  Order order{
+      .prompts = {{.ids = attachments.empty() ? engine_.tokenizer().Encode(text) : Attach(text, attachments, request)}},
+      .tools = std::move(tools),
+      .chat = true,
+      .parallel_calls = fields.Flag("parallel_tool_calls", true)};
+
   request.log_probs = fields.Flag("logprobs");
   const std::optional<Field> top = fields.Take("top_logprobs");
   request.top_log_probs = top ? top->AsInteger(0, kMostTopLogProbs) : 0;
@@ -183,6 +186,34 @@ Order OrderReader::ReadChat(std::string_view body) const {
   for (const char* label : {"metadata", "prompt_cache_key", "safety_identifier"}) fields.Take(label);
   TakeTheRest(fields, "messages", std::move(request), order);
   return order;
+}
+
+// Gives the request its media, and returns the ids of the text with their tokens in it.
+std::vector<int32_t> OrderReader::Attach(const std::string& text, std::span<const Attachment> attachments,
+                                         EngineRequest& request) const {
+  const auto read = [&](Detail detail) {
+    std::vector<Medium> media;
+    int64_t tokens = 0;
+    for (const auto& [kind, name, bytes] : attachments) {
+      try {
+        tokens += media.emplace_back(DecodeMedium(config_, kind, bytes, name, detail)).tokens();
+      } catch (const Error& error) {
+        throw ApiError(400, error.what(), name);
+      }
+      RequireRoomFor("messages", tokens);
+    }
+    return media;
+  };
+  const std::scoped_lock lock(decoding_);
+  read(Detail::kCounted);  // So that too much is refused at the cost of its headers.
+  const std::vector<Medium> media = read(Detail::kWhole);
+  try {
+    std::vector<int32_t> ids = engine_.tokenizer().Encode(ExpandPlaceholders(config_, text, media));
+    request.media = MediaOfPrompt(config_, engine_.tokenizer(), ids, media);
+    return ids;
+  } catch (const Error& error) {
+    throw ApiError(400, error.what(), "messages");
+  }
 }
 
 int64_t OrderReader::RequireModel(std::string_view name) const {
@@ -236,15 +267,19 @@ int64_t OrderReader::TakeMostTokens(Fields& fields, bool chat) const {
   return old || field ? (old ? *old : *field).AsInteger(chat ? 1 : 0, INT32_MAX) : kUnset;
 }
 
+void OrderReader::RequireRoomFor(const char* source, int64_t length) const {
+  const int64_t context = engine_.max_length();
+  const int64_t longest = config_.max_prompt_tokens > 0 ? std::min(config_.max_prompt_tokens, context) : context;
+  if (length <= longest) return;
+  throw ApiError(400, fmt::format("the prompt has {} tokens, and this server takes at most {}", length, longest),
+                 source, "context_length_exceeded");
+}
+
 void OrderReader::FitContext(const char* source, int64_t asked, bool chat, EngineRequest& request) const {
   const int64_t length = std::ssize(request.prompt);
   const int64_t context = engine_.max_length();
-  const int64_t longest = config_.max_prompt_tokens > 0 ? std::min(config_.max_prompt_tokens, context) : context;
   RequireOf(source, length > 0, "has no tokens");
-  if (length > longest) {
-    throw ApiError(400, fmt::format("the prompt has {} tokens, and this server takes at most {}", length, longest),
-                   source, "context_length_exceeded");
-  }
+  RequireRoomFor(source, length);
   const int64_t room = context + 1 - length;  // The last token is never read.
   if (asked > room) {
     throw ApiError(400,

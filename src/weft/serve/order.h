@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 
 #include "weft/chat/chat_template.h"
@@ -8,6 +9,7 @@
 namespace weft {
 
 class Fields;
+struct Attachment;
 
 // What a request asks for: its completions, and the form of the answer.
 struct Order {
@@ -46,6 +48,9 @@ class OrderReader {
 
  private:
   void TakeTheRest(Fields& fields, const char* source, EngineRequest request, Order& order) const;
+  std::vector<int32_t> Attach(const std::string& text, std::span<const Attachment> attachments,
+                              EngineRequest& request) const;
+  void RequireRoomFor(const char* source, int64_t length) const;
   int64_t TakeMostTokens(Fields& fields, bool chat) const;
   void FitContext(const char* source, int64_t asked, bool chat, EngineRequest& request) const;
 
@@ -55,6 +60,7 @@ class OrderReader {
   Strings models_;
   std::optional<ChatTemplate> template_;
   std::string why_no_template_;
+  mutable std::mutex decoding_;  // A small file can hold a large image, so one request's are decoded at a time.
 };
 
 }  // namespace weft
