@@ -5,6 +5,10 @@
 #include "weft/base/error.h"
 #include "weft/media/medium.h"
 
+// libsndfile 1.2.2 loses 6 KB on an Ogg file whose header is damaged.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __lsan_default_suppressions() { return "leak:vorbis_info_init"; }
+
 namespace weft {
 
 std::vector<std::string> Seeds() {

@@ -51,11 +51,13 @@ TEST_F(WithFfmpeg, HundredsOfFramesAreTakenFromALongFilm) {
   EXPECT_EQ(medium.groups, 768 / 2);
   EXPECT_NEAR(medium.seconds.back(), (1996 + 1999) / 10.0, 1e-9);
   EXPECT_THAT(ErrorOf([&] { LoadMedium(SmallModel("qwen3_omni_heard"), kVideo, film); }),
-              HasSubstr("use_audio_in_video is true, and ffmpeg found no sound"));
+              HasSubstr("use_audio_in_video is true, and ffmpeg could not read a sound track"));
 }
 
-TEST_F(WithFfmpeg, WhatIsNoFilmIsRefused) {
-  for (const Path& file : {folder_.Write("text.mp4", "not a film"), Sample("stereo.wav")}) {
+TEST_F(WithFfmpeg, WhatIsNoFilmOrIsCutShortIsRefused) {
+  const std::string whole = ReadFile(Make("whole.mkv", {"-i", Sample("film.gif"), "-c:v", "ffv1"}), 1 << 20);
+  for (const Path& file : {folder_.Write("text.mp4", "not a film"), Sample("stereo.wav"),
+                           folder_.Write("half.mkv", whole.substr(0, whole.size() / 2))}) {
     EXPECT_THAT(ErrorOf([&] { LoadMedium(SmallModel("qwen3_vl"), kVideo, file); }),
                 AllOf(HasSubstr(file.string()), HasSubstr("could not read a video")));
   }

@@ -58,11 +58,12 @@ Process::Process(std::vector<std::string> arguments, bool silent) {
   _exit(127);
 }
 
-Process::Process(std::vector<std::string> arguments, int input, int output) : leads_group_(true) {
+Process::Process(std::vector<std::string> arguments, int input, int output, int errors) : leads_group_(true) {
   posix_spawn_file_actions_t streams;
   posix_spawn_file_actions_init(&streams);
   posix_spawn_file_actions_adddup2(&streams, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&streams, output, STDOUT_FILENO);
+  if (errors != STDERR_FILENO) posix_spawn_file_actions_adddup2(&streams, errors, STDERR_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);

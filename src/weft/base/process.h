@@ -18,9 +18,9 @@ class Process {
   // `arguments` begins with the program's path. A silent process has /dev/null for its input and output.
   explicit Process(std::vector<std::string> arguments, bool silent = false);
 
-  // With these open files for its input and output, and in a group of its own, which is killed with it. It starts
-  // without a copy of this process's memory, and so outlives a thread or a process that is killed.
-  Process(std::vector<std::string> arguments, int input, int output);
+  // With these open files for its input, output and errors, and in a group of its own, which is killed with it. It
+  // starts without a copy of this process's memory, and so outlives a thread or a process that is killed.
+  Process(std::vector<std::string> arguments, int input, int output, int errors = 2);
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cinttypes>
@@ -32,7 +33,7 @@ std::string FindFfmpeg() {
       "images, and a sound to WAV, FLAC, Ogg or MP3");
 }
 
-// One run, and what it writes. Its complaints go to standard error.
+// One run, and what it writes.
 class Ffmpeg {
  public:
   Ffmpeg(const Path& file, const Strings& options) {
@@ -50,8 +51,10 @@ class Ffmpeg {
     output_.reset(fdopen(ends[0], "r"));
     const Stream writing(fdopen(ends[1], "w"));
     const Stream nothing(std::fopen("/dev/null", "re"));
-    Require(output_ && writing && nothing, "cannot open the streams of ffmpeg: {}", std::strerror(errno));
-    process_.emplace(std::move(arguments), fileno(nothing.get()), ends[1]);
+    complaints_.reset(std::tmpfile());
+    Require(output_ && writing && nothing && complaints_, "cannot open the streams of ffmpeg: {}",
+            std::strerror(errno));
+    process_.emplace(std::move(arguments), fileno(nothing.get()), ends[1], fileno(complaints_.get()));
   }
 
   // Whether it filled `into`.
@@ -67,7 +70,18 @@ class Ffmpeg {
     return text;
   }
 
-  bool Succeeded() { return process_->Wait() == 0; }
+  // Of a file that is cut short it only complains, and ends well.
+  void RequireSuccess(std::string_view wanted) {
+    const int status = process_->Wait();
+    std::array<char, 256> line{};
+    std::rewind(complaints_.get());
+    const bool complained = std::fgets(line.data(), line.size(), complaints_.get()) != nullptr;
+    if (status == 0 && !complained) return;
+    std::string_view complaint(line.data(), std::strcspn(line.data(), "\r\n"));
+    if (complaint.starts_with('[')) complaint.remove_prefix(std::min(complaint.find("] ") + 2, complaint.size()));
+    Fail("ffmpeg could not read {} from it ({}). If it has one, encode it anew; ffmpeg must be 5.1 or later", wanted,
+         complained ? std::string(complaint) : fmt::format("status {}", status));
+  }
 
  private:
   struct Closer {
@@ -75,7 +89,7 @@ class Ffmpeg {
   };
   using Stream = std::unique_ptr<std::FILE, Closer>;
 
-  Stream output_;
+  Stream output_, complaints_;
   std::optional<Process> process_;
 };
 
@@ -104,8 +118,7 @@ Video OpenWithFfmpeg(const Path& file) {
   Ffmpeg ffmpeg(file, {"-map", "0:V:0", "-fps_mode", "passthrough", "-frames:v", std::to_string(kMostFilmFrames + 1),
                        "-f", "framecrc"});
   const std::string listing = ffmpeg.ReadRest();
-  Require(ffmpeg.Succeeded(),
-          "ffmpeg could not read a video from it. If it plays, encode it anew; ffmpeg must be 5.1 or later");
+  ffmpeg.RequireSuccess("a video");
 
   Video video;
   double numerator = 0, denominator = 0, first = 0, last = 0;
@@ -129,7 +142,7 @@ std::string SoundWithFfmpeg(const Path& file, double most_seconds) {
   // Unlike WAV, AU need not begin with its length.
   Ffmpeg ffmpeg(file, {"-map", "0:a:0", "-t", fmt::format("{:.3f}", most_seconds), "-c:a", "pcm_f32be", "-f", "au"});
   std::string bytes = ffmpeg.ReadRest();
-  Require(ffmpeg.Succeeded(), "ffmpeg found no sound in it");
+  ffmpeg.RequireSuccess("a sound track");
   return bytes;
 }
 
