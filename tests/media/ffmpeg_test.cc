@@ -8,7 +8,8 @@ namespace {
 class WithFfmpeg : public testing::Test {
  protected:
   void SetUp() override {
-    if (RunFfmpeg({"-version"}) != 0) GTEST_SKIP() << "ffmpeg is not on the PATH";
+    const Strings probe{"-i", Sample("tiny.png"), "-fps_mode", "passthrough", "-f", "null", "-"};
+    if (RunFfmpeg(probe) != 0) GTEST_SKIP() << "ffmpeg 5.1 or later is not on the PATH";
   }
 
   static int RunFfmpeg(Strings arguments) {

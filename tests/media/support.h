@@ -20,8 +20,8 @@ inline std::string SampleBytes(const Path& name) { return ReadFile(Sample(name),
 inline Json Recorded(const Path& name) { return Json::parse(ReadFile(Fixture("media") / name, 1 << 20)); }
 
 inline const Tokenizer& MediaTokenizer() {
-  static const Tokenizer kTokenizer = Tokenizer::Load(Fixture("media/tokenizer"));
-  return kTokenizer;
+  static const Tokenizer tokenizer = Tokenizer::Load(Fixture("media/tokenizer"));
+  return tokenizer;
 }
 
 inline Config ConfigWith(const Json& keys) {

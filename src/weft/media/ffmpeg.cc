@@ -74,7 +74,7 @@ class Ffmpeg {
   void RequireSuccess(std::string_view wanted) {
     const int status = process_->Wait();
     std::array<char, 256> line{};
-    std::rewind(complaints_.get());
+    std::fseek(complaints_.get(), 0, SEEK_SET);
     const bool complained = std::fgets(line.data(), line.size(), complaints_.get()) != nullptr;
     if (status == 0 && !complained) return;
     std::string_view complaint(line.data(), std::strcspn(line.data(), "\r\n"));

@@ -62,12 +62,12 @@ std::vector<MelBand> MelBands(int64_t count) {
 
 // Of the frame around a sample. The sound is mirrored at its ends.
 Waves Spectrum(std::span<const float> samples, int64_t centre) {
-  static const std::vector<Waves> kTable = WindowedWaves();
+  static const std::vector<Waves> table = WindowedWaves();
   const int64_t last = std::ssize(samples) - 1;
   Waves sums{};
   for (int64_t i = 0; i < kMelWindow; ++i) {
     const float sample = samples[last - std::abs(last - std::abs(centre + i - kMelWindow / 2))];
-    const Waves& waves = kTable[i];
+    const Waves& waves = table[i];
     for (int64_t j = 0; j < kWaves; ++j) sums[j] += sample * waves[j];
   }
   return sums;

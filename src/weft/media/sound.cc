@@ -9,10 +9,10 @@ namespace weft {
 
 std::optional<std::vector<float>> DecodeSound(std::string_view bytes, double most_seconds) {
   // soxr brings OpenMP, which under OMP_PROC_BIND ties the thread that loads it, and all that it starts, to one core.
-  static const auto kDecode = reinterpret_cast<decltype(&WeftDecodeSound)>(
+  static const auto decode = reinterpret_cast<decltype(&WeftDecodeSound)>(
       std::async(std::launch::async, FindInModule, "sound", "sounds", "WeftDecodeSound").get());
   std::vector<float> samples;
-  if (!kDecode(bytes, kSampleRate, most_seconds, samples)) return std::nullopt;
+  if (!decode(bytes, kSampleRate, most_seconds, samples)) return std::nullopt;
   return samples;
 }
 

@@ -175,7 +175,8 @@ void CheckEncoders(const Config& c, const Family& family, Faults& faults) {
   faults.IgnoredIf(tower.block == "llama4" && c.image_size_for_vit != Strings{std::to_string(c.tile_size_for_vit)},
                    "image_size_for_vit", "where tile_size_for_vit says the size");
   faults.IgnoredIf(tower.block != "qwen3_omni", "use_audio_in_video", when);
-  faults.IgnoredIf(!tower.block.starts_with("qwen"), "image_min_pixels|image_max_pixels|video_min_pixels|video_max_pixels", when);
+  faults.IgnoredIf(!tower.block.starts_with("qwen"),
+                   "image_min_pixels|image_max_pixels|video_min_pixels|video_max_pixels", when);
   faults.IgnoredIf(tower.block == "gemma3" || tower.block == "llama4", "video_fps|video_max_frames", when);
   faults.IgnoredIf(tower.block != "gemma4", "video_frame_tokens", when);
   faults.IgnoredIf(!c.use_mrope, "mrope_section", "without use_mrope");

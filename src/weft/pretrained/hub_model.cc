@@ -86,8 +86,8 @@ class HubModel final : public Pretrained {
 
   void LoadPieces(const Config& config, const NamedPieces& into) const override {
     for (const auto& [sense, fault] : processor_faults_) {
-      Require(!Has(config, sense), "cannot prepare media for {}: {}. Without {} it serves for text", source_.name(), fault,
-              sense == Sense::kVision ? "use_multimodal" : "use_audio");
+      Require(!Has(config, sense), "cannot prepare media for {}: {}. Without {} it serves for text", source_.name(),
+              fault, sense == Sense::kVision ? "use_multimodal" : "use_audio");
     }
     const WeightMap map = MapWeights(config, config, form_);
     const auto stored = FindTensors(config, map);

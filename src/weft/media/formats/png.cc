@@ -48,7 +48,7 @@ class PngReader {
   static void Supply(png_structp png, png_bytep into, size_t count) {
     std::string_view& rest = static_cast<PngReader*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) png_error(png, "it ends early");
-    std::copy_n(rest.data(), count, into);
+    std::copy_n(rest.begin(), count, into);
     rest.remove_prefix(count);
   }
 
