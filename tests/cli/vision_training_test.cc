@@ -253,6 +253,9 @@ TEST_F(VisionTraining, LoraLearnsFromImagesAndPlanCountsThem) {
   constexpr int64_t kBytesOfPatch = 3 * 2 * 2 * 2 * 4;
   EXPECT_GT(activations("image_patches_per_row=4096"),
             activations("image_patches_per_row=0") + 4 * 4096 * kBytesOfPatch);
+  // Nothing of a frozen tower is kept for a backward pass.
+  const std::string all = "image_patches_per_row=4096 lora_rank=0 remat_policy=minimal freeze_vision_encoder_params=";
+  EXPECT_LT(2 * activations(all + "true"), activations(all + "false"));
 }
 
 TEST_F(VisionTraining, SoundsHaveColumnsOfTheirOwn) {

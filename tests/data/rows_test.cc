@@ -408,6 +408,21 @@ TEST(CacheEntry, TheFirstVersionOpens) {
   EXPECT_THAT(Segments(batches, 1, 300), ElementsAre(counted, Ids{7, 8}));
 }
 
+TEST(CacheEntry, TheFirstVersionWithAttachmentsOpens) {
+  const TempFolder folder;
+  std::filesystem::copy(Fixture("attachments_v1"), folder.path(), std::filesystem::copy_options::recursive);
+  const std::vector<FileInfo> entries = ListFolder(folder.path());
+  const auto index = CacheEntry::Open(entries.at(0).path), documents = CacheEntry::Open(entries.at(1).path);
+  ASSERT_TRUE(index && documents);
+  const PackedRows rows(documents, index);
+  EXPECT_THAT(rows.facts().most_pieces, ElementsAre(24, 0));
+  const PlacedAttachments kept = rows.AttachmentsOf(0).at(0);
+  const std::string image = ReadFile(Fixture("media/files/tiny.png"), 1 << 10);
+  EXPECT_THAT(kept.items, ElementsAre(testing::FieldsAre(0, 1, 7, 24, std::ssize(image))));
+  EXPECT_TRUE(kept.bytes.starts_with(image));
+  EXPECT_EQ(kept.marks.size(), 10 * 6);
+}
+
 TEST_F(RowsTest, ALongFileGetsTheIdsOfItsWholeText) {
   const std::string text = RandomText(Random(4), 110000) + std::string(600000, '7') + RandomText(Random(5), 1000);
   const auto source = Open(folder_.Write("a.txt", text), {.length = 4096, .shuffle = false, .add_bos = false});
