@@ -11,7 +11,7 @@ namespace weft {
 
 using ByKind = std::array<int64_t, 2>;  // Of images, and of sounds.
 
-struct Attachment {
+struct AttachedFile {
   int32_t kind = 0;            // Its place in a ByKind.
   int32_t first = 0, end = 0;  // The tokens that stand for it, which are never parted.
   int32_t pieces = 0;          // What it takes of an encoder's input.
@@ -19,7 +19,7 @@ struct Attachment {
 };
 
 struct Attachments {
-  std::vector<Attachment> items;
+  std::vector<AttachedFile> items;
   std::vector<float> marks;  // A few for each token, if there are items.
   std::string bytes;         // Of the items, one after another.
 

@@ -52,8 +52,8 @@ std::vector<int32_t> ReadIds(const CacheEntry& documents, int64_t number) {
   return ReadPart<std::vector<int32_t>>(documents, number, DocumentPart::kIds);
 }
 
-std::vector<Attachment> ReadItems(const CacheEntry& documents, int64_t number) {
-  return ReadPart<std::vector<Attachment>>(documents, number, DocumentPart::kItems);
+std::vector<AttachedFile> ReadItems(const CacheEntry& documents, int64_t number) {
+  return ReadPart<std::vector<AttachedFile>>(documents, number, DocumentPart::kItems);
 }
 
 Attachments ReadAttachments(const CacheEntry& documents, int64_t number) {

@@ -37,7 +37,7 @@ void ForEachDocument(const CacheEntry& documents, const std::function<void(int64
 void AppendAttachments(CacheEntry& documents, const Attachments& attachments);
 
 std::vector<int32_t> ReadIds(const CacheEntry& documents, int64_t number);
-std::vector<Attachment> ReadItems(const CacheEntry& documents, int64_t number);
+std::vector<AttachedFile> ReadItems(const CacheEntry& documents, int64_t number);
 Attachments ReadAttachments(const CacheEntry& documents, int64_t number);  // Without their sources.
 
 // A file that an example names, and that is no longer as it was read. Empty if there is none.

@@ -71,7 +71,7 @@ class ExampleWriter {
       entry_.values().AppendBytes(std::as_bytes(example.ids));
       entry_.ends().Append(entry_.values().size<int32_t>());
       if (notes_.attached != 0) AppendAttachments(entry_, example.attachments);
-      for (const Attachment& item : example.attachments.items) ++notes_.attachments.at(item.kind);
+      for (const AttachedFile& item : example.attachments.items) ++notes_.attachments.at(item.kind);
       if (!example.attachments.sources.empty()) ++notes_.with_sources;
     }
   }

@@ -21,18 +21,18 @@ FittedExample FitAt(const CacheEntry& documents, int64_t number, int64_t length,
   const std::vector<int32_t> marked = ReadIds(documents, number);
   // A row has all of an attachment's tokens as inputs, or none. The last token that is kept is only a target.
   const int64_t last = std::min(length, std::ssize(marked) - 1);
-  for (const Attachment& item : ReadItems(documents, number)) {
+  for (const AttachedFile& item : ReadItems(documents, number)) {
     if (item.first < last && last < item.end) length = item.first;
   }
   return FitExample(marked, length, max_prompt);
 }
 
-bool IsKept(const Attachment& item, const Segment& example) { return item.end <= example.length; }
+bool IsKept(const AttachedFile& item, const Segment& example) { return item.end <= example.length; }
 
 void CountAttachments(const CacheEntry& documents, std::span<const Segment> row, PackNotes& notes) {
   ByKind pieces{};
   for (const Segment& example : row) {
-    for (const Attachment& item : ReadItems(documents, example.first)) {
+    for (const AttachedFile& item : ReadItems(documents, example.first)) {
       if (!IsKept(item, example)) continue;
       ++notes.attachments.at(item.kind);
       notes.most_pieces[item.kind] = std::max(notes.most_pieces[item.kind], pieces[item.kind] += item.pieces);
@@ -194,7 +194,7 @@ std::vector<PlacedAttachments> PackedRows::AttachmentsOf(int64_t number) const t
     const auto example = index_->values().At<Segment>(i);
     PlacedAttachments own{ReadAttachments(*documents_, example.first), place, example.length};
     place += example.length;
-    for (Attachment& item : own.items) {
+    for (AttachedFile& item : own.items) {
       if (!IsKept(item, example)) item.pieces = 0;
     }
     if (!own.items.empty()) all.push_back(std::move(own));

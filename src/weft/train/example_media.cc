@@ -221,7 +221,7 @@ Attachments ExampleMedia::Attach(const MediaMarker& marker, std::span<int32_t> m
   attachments_.marks.assign(marks.floats().begin(), marks.floats().end());
   std::array<int32_t, 2> next{};  // By kind, the token after the last item.
   for (size_t i = 0; i < media_.size(); ++i) {
-    Attachment& item = attachments_.items[i];
+    AttachedFile& item = attachments_.items[i];
     int32_t& token = next[item.kind];
     for (int64_t seen = 0; seen < media_[i].tokens(); ++token) {
       if (marks.At(int64_t{token} * mark::kCount + mark::kSense) == item.kind + 1 && seen++ == 0) item.first = token;

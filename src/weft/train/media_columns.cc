@@ -33,7 +33,7 @@ std::vector<MediaPieces> DecodeRow(const Config& config, Sense sense, std::span<
       if (own[mark::kSense] == static_cast<float>(sense) + 1) own[mark::kSlot] += slots_before;
     }
     std::string_view rest = segment.bytes;
-    for (const Attachment& item : segment.items) {
+    for (const AttachedFile& item : segment.items) {
       const std::string_view bytes = rest.substr(0, item.bytes);
       rest.remove_prefix(item.bytes);
       if (item.kind != static_cast<int32_t>(sense) || item.pieces == 0) continue;
