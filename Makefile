@@ -4,10 +4,10 @@
 # `make soak ARGS="--seconds 60"` sets 64 clients on the server. `make thread` does so under ThreadSanitizer.
 # `make install PREFIX=folder` installs there, or else in ~/.local. `make package` makes an archive of the same.
 
-.PHONY: check-monitoring
-.PHONY: install package examples-test fetch-test package-test
-.PHONY: build gpu tpu s3-server test crash-test sanitize thread soak fuzz quickstart bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-report bench-serve bench-post-train lint format clean
-.PHONY: wheel test-python test-python-git
+.PHONY: build install package wheel gpu tpu s3-server quickstart lint format clean
+.PHONY: test examples-test fetch-test package-test test-python test-python-git crash-test check-arm check-monitoring
+.PHONY: sanitize thread soak fuzz
+.PHONY: bench bench-accelerator bench-cluster bench-data bench-experts bench-checkpoint bench-report bench-serve bench-post-train
 .NOTPARALLEL:
 
 # Many shells have a $DATA or $ARGS of their own. Only the command line may set these.
@@ -67,6 +67,10 @@ check-monitoring: build
 	@scripts/setup-env scripts/environment-monitoring.yml .conda-monitoring
 	@.conda-monitoring/bin/python tests/clients/monitoring_client.py
 
+# Cross-compiles the CPU back end for aarch64, and tests it under QEMU. ARGS filters the tests.
+check-arm:
+	@scripts/with-env scripts/check-arm "$$ARGS"
+
 sanitize:
 	@scripts/with-env scripts/test sanitize
 
@@ -122,4 +126,4 @@ format:
 
 # Runs in out/ and the environments stay.
 clean:
-	rm -rf build build-sanitize build-thread build-fuzz
+	rm -rf build build-sanitize build-thread build-fuzz build-arm

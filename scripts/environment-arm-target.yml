@@ -1,0 +1,5 @@
+name: weft-arm-target
+channels:
+  - conda-forge
+dependencies:
+  - libhwy>=1.3
