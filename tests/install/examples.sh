@@ -47,5 +47,7 @@ expect 0 "It was the best of times, and nobody came." build/architecture decode 
 expect 2 'objective was "focal"' build/objective train my.yml run_name=b
 expect 2 "objective=focal needs the program that registers it" build/architecture train my.yml objective=focal run_name=c
 
+expect 0 "in 2 processes" mpirun --allow-run-as-root --oversubscribe --mca pml ob1 -n 2 build/objective train my.yml steps=2
+
 expect 0 "2 plus 3 is 5." build/embed
 echo "The examples work."

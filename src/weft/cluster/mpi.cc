@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "weft/base/error.h"
+#include "weft/base/find_program.h"
 
 namespace weft::cluster {
 namespace {
@@ -26,6 +27,19 @@ constexpr int kThreadSerialized = 2;
 constexpr int kNoteTag = 0;             // The callers' tags follow it.
 constexpr size_t kMostBytes = 1 << 30;  // MPI counts in an int.
 
+// An Open MPI from conda or under /opt is not on the loader's path, but lies beside its launcher.
+void* LoadMpi() {
+  constexpr int kMode = RTLD_NOW | RTLD_GLOBAL;
+  if (void* library = dlopen(kLibrary, kMode)) return library;
+  const std::string fault = dlerror();
+  if (const std::optional<Path> launcher = FindProgram("mpirun")) {
+    const Path beside = std::filesystem::canonical(*launcher).parent_path() / "../lib" / kLibrary;
+    if (void* library = dlopen(beside.c_str(), kMode)) return library;
+  }
+  Fail("several processes need Open MPI: {}. Install it, put its folder in LD_LIBRARY_PATH, or use devices=N in one",
+       fault);
+}
+
 template <class Pointer>
 void Find(void* library, const char* name, Pointer& pointer) {
   pointer = reinterpret_cast<Pointer>(dlsym(library, name));
@@ -41,8 +55,7 @@ struct Mpi::Status {
 
 // No result is checked after the start, as MPI itself ends all processes on an error.
 Mpi::Mpi() {
-  void* library = dlopen(kLibrary, RTLD_NOW | RTLD_GLOBAL);
-  if (library == nullptr) Fail("several processes need Open MPI: {}. Install it, or use devices=N in one", dlerror());
+  void* library = LoadMpi();
   int (*init)(int*, char***, int, int*) = nullptr;
   int (*rank)(Handle, int*) = nullptr;
   int (*size)(Handle, int*) = nullptr;

@@ -13,8 +13,8 @@
 #include <optional>
 #include <ranges>
 
-#include "weft/base/environment.h"
 #include "weft/base/error.h"
+#include "weft/base/find_program.h"
 #include "weft/base/process.h"
 
 namespace weft {
@@ -23,11 +23,7 @@ namespace {
 constexpr int64_t kMostFilmFrames = 1 << 19;  // Nearly five hours, at 30 a second.
 
 std::string FindFfmpeg() {
-  const std::string folders = Variable({"PATH"});
-  for (const auto folder : std::views::split(folders, ':')) {
-    const Path program = Path(std::string(folder.begin(), folder.end())) / "ffmpeg";
-    if (program.is_absolute() && IsFile(program) && access(program.c_str(), X_OK) == 0) return program;
-  }
+  if (const std::optional<Path> program = FindProgram("ffmpeg")) return *program;
   Fail(
       "it needs the ffmpeg program, which is not on the PATH. Install it, or convert the file: a video to a folder of "
       "images, and a sound to WAV, FLAC, Ogg or MP3");
