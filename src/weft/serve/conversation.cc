@@ -17,7 +17,7 @@ void TakeType(Fields& object, const char* only) {
   RequireOf(type.name, type.AsText() == only, "must be \"{}\", the only kind that Weft takes", only);
 }
 
-Attachment ImageOf(Fields& part) {
+SentFile ImageOf(Fields& part) {
   Fields image(part.Need("image_url"));
   const Field url = image.Need("url");
   std::optional<std::string> bytes = FromDataUrl(url.AsText());
@@ -29,7 +29,7 @@ Attachment ImageOf(Fields& part) {
   return {MediumKind::kImage, url.name, std::move(*bytes)};
 }
 
-Attachment SoundOf(Fields& part) {
+SentFile SoundOf(Fields& part) {
   Fields sound(part.Need("input_audio"));
   const Field data = sound.Need("data");
   std::optional<std::string> bytes = FromBase64(data.AsText());
@@ -40,7 +40,7 @@ Attachment SoundOf(Fields& part) {
   return {MediumKind::kAudio, data.name, std::move(*bytes)};
 }
 
-std::string TextOf(const Config& config, const Field& content, std::vector<Attachment>& attachments) {
+std::string TextOf(const Config& config, const Field& content, std::vector<SentFile>& attachments) {
   if (!content.value.is_array()) return content.AsText();
   std::string text;
   bool after_text = false;
@@ -86,7 +86,7 @@ Json CallOf(const Field& item) {
   return {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}};
 }
 
-Json MessageOf(const Config& config, const Field& item, std::vector<Attachment>& attachments) {
+Json MessageOf(const Config& config, const Field& item, std::vector<SentFile>& attachments) {
   Fields fields(item);
   const Field role = fields.Need("role");
   RequireOf(role.name, Contains("system|developer|user|assistant|tool", role.AsText()),

@@ -7,7 +7,7 @@
 namespace weft {
 
 // A file that came in a message, whose text has a placeholder for it.
-struct Attachment {
+struct SentFile {
   MediumKind kind;
   std::string name;  // Of its parameter.
   std::string bytes;
@@ -16,7 +16,7 @@ struct Attachment {
 struct ChatFields {
   Conversation conversation;
   Strings tools;  // The names of those that the answer may call.
-  std::vector<Attachment> attachments;
+  std::vector<SentFile> attachments;
 };
 
 // Takes a chat request's messages, tools and template variables, and puts them in the form that templates expect.

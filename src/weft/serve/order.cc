@@ -189,7 +189,7 @@ Order OrderReader::ReadChat(std::string_view body) const {
 }
 
 // Gives the request its media, and returns the ids of the text with their tokens in it.
-std::vector<int32_t> OrderReader::Attach(const std::string& text, std::span<const Attachment> attachments,
+std::vector<int32_t> OrderReader::Attach(const std::string& text, std::span<const SentFile> attachments,
                                          EngineRequest& request) const {
   const auto read = [&](Detail detail) {
     std::vector<Medium> media;

@@ -9,7 +9,7 @@
 namespace weft {
 
 class Fields;
-struct Attachment;
+struct SentFile;
 
 // What a request asks for: its completions, and the form of the answer.
 struct Order {
@@ -48,7 +48,7 @@ class OrderReader {
 
  private:
   void TakeTheRest(Fields& fields, const char* source, EngineRequest request, Order& order) const;
-  std::vector<int32_t> Attach(const std::string& text, std::span<const Attachment> attachments,
+  std::vector<int32_t> Attach(const std::string& text, std::span<const SentFile> attachments,
                               EngineRequest& request) const;
   void RequireRoomFor(const char* source, int64_t length) const;
   int64_t TakeMostTokens(Fields& fields, bool chat) const;
