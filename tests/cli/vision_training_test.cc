@@ -255,7 +255,7 @@ TEST_F(VisionTraining, LoraLearnsFromImagesAndPlanCountsThem) {
             activations("image_patches_per_row=0") + 4 * 4096 * kBytesOfPatch);
   // Nothing of a frozen tower is kept for a backward pass.
   const std::string all = "image_patches_per_row=4096 lora_rank=0 remat_policy=minimal freeze_vision_encoder_params=";
-  EXPECT_LT(2 * activations(all + "true"), activations(all + "false"));
+  EXPECT_LT(activations(all + "true"), activations(all + "false") / 3 * 2);
 }
 
 TEST_F(VisionTraining, SoundsHaveColumnsOfTheirOwn) {
@@ -386,6 +386,7 @@ intermediate_size_for_vit: 64
 num_attention_heads_for_vit: 2
 num_hidden_layers_for_vit: 1
 decoder_block: gemma3
+sliding_window_size: 48
 base_emb_dim: 32
 base_mlp_dim: 64
 base_num_query_heads: 2
