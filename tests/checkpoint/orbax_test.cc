@@ -84,8 +84,8 @@ TEST(Zarr, ReadsOnlyTheChunksThatAPieceNeeds) {
 TEST(Zarr, ReadsWhatItWroteAndNoticesAChangedBit) {
   const TempFolder folder;
   const Store store{.folder = folder.path()};
-  WriteZarr(folder / "a", Counting(kBF16, kShape), 100);
-  WriteZarr(folder / "scalar", Array::Floats({}, std::vector{3.0F}));
+  WriteZarr(folder / "a", Counting(kBF16, kShape), /*version3=*/true, 100);
+  WriteZarr(folder / "scalar", Array::Floats({}, std::vector{3.0F}), /*version3=*/false);
   EXPECT_EQ(Elements(ReadWhole(store, "a")), Elements(Counting(kF32, kShape)));
   EXPECT_EQ(ReadWhole(store, "scalar").At(0), 3);
   std::string bytes = ReadFile(folder / "a/c.1.0.1", 104);

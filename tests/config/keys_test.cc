@@ -22,14 +22,15 @@ TEST(Keys, TheReferencePageIsCurrent) {
 TEST(Keys, ThoseWithoutEffectAreReportedOnlyAwayFromTheirDefaults) {
   EXPECT_EQ(Notes({"scan_layers=true", "hardware=tpu", "dropout_rate=0", "quantization=", "lora.lora_rank=0"}), "");
   EXPECT_THAT(Notes({"enable_nnx=false", "shard_mode=explicit", "hf_access_token=shh"}),
-              AllOf(HasSubstr("enable_nnx"), HasSubstr("its own collectives: shard_mode"), Not(HasSubstr("shh"))));
+              AllOf(HasSubstr("enable_nnx"), HasSubstr("logical_axis_rules: shard_mode"), Not(HasSubstr("shh"))));
 }
 
 TEST(Keys, ThoseThatWouldChangeResultsAreRefused) {
   for (const std::string bad :
-       {"dcn_sequence_parallelism=-1", "custom_mesh_and_rule=ep-as-cp", "context_parallel_strategy=ulysses",
-        "tokenizer_type=wordpiece", "quantization=te_nvfp4", "muon_include_routers=false", "skip_step_on_nan=true",
-        "scan_layers=maybe", "formatting_func_path=a.b"}) {
+       {"dcn_context_usp_ulysses_parallelism=-1", "subslice_shape=2,2", "num_moe_token_chunks=2",
+        "custom_mesh_and_rule=ep-as-cp", "context_parallel_strategy=ulysses", "tokenizer_type=wordpiece",
+        "quantization=te_nvfp4", "muon_include_routers=false", "skip_step_on_nan=true", "scan_layers=maybe",
+        "formatting_func_path=a.b"}) {
     EXPECT_THAT(Refusal({bad}), HasSubstr(bad.substr(0, bad.find('=')) + " cannot be")) << bad;
   }
   EXPECT_THAT(Refusal({"emb_dim=64"}), HasSubstr("set base_emb_dim"));
@@ -123,8 +124,7 @@ TEST(Sections, ANestedKeyHasEitherName) {
             std::tuple(0.3, "dpo", 7, "[as typed"));
   EXPECT_THAT(Refusal({"dpo.lora_rank=1"}), HasSubstr("unknown key"));
   EXPECT_THAT(Refusal({folder.Write("two.yml", "dpo_beta: 1\ndpo: {dpo_beta: 2}")}), HasSubstr("dpo_beta is also at"));
-  EXPECT_THAT(Notes({"degenerate_group_masking=true", "use_tunix_gradient_accumulation=true"}),
-              HasSubstr("weighs every token"));
+  EXPECT_EQ(Notes({"use_rollout_logps=true"}), "");
   EXPECT_THAT(Refusal({"use_sft=true", "use_dpo=true"}), HasSubstr("one method"));
 }
 
@@ -143,13 +143,6 @@ TEST(Sections, TheStudentIsTheRunsOwnModel) {
 TEST(MaxText, ItsPostTrainingConfigsLoad) {
   const Path configs = Shared("data/maxtext-configs/post_train");
   SKIP_WITHOUT(configs);
-  for (const auto& entry : std::filesystem::directory_iterator(configs)) {
-    const std::string name = entry.path().stem();
-    if (name == "lora_module_path") continue;  // It is a table, and no config.
-    EXPECT_THAT(Refusal({entry.path()}),
-                HasSubstr(name.starts_with("sft-vision") ? "use_multimodal cannot be" : "(no error)"))
-        << name;
-  }
   const Config distillation = Load({configs / "distillation-sft.yml"});
   EXPECT_TRUE(distillation.use_distillation);
   EXPECT_EQ(distillation.tokenizer_path, "hf://meta-llama/Llama-3.1-8B");

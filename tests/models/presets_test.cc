@@ -60,6 +60,7 @@ TEST_F(Presets, EqualMaxTextsFilesHoweverThoseAreUsed) {
                      "eval_dataset_name=c4/en:3.0.5"})
                    .Values();
     }
+    preset["tokenizer_type"] = Load({file}).Values().at("tokenizer_type");  // A preset names no tokenizer.
     EXPECT_EQ(Load({configs / "base.yml", key}).Values(), preset) << name;
     preset["model_name"] = Config().Values().at("model_name");
     EXPECT_EQ(Load({file}).Values(), preset) << name;

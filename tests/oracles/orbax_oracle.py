@@ -90,6 +90,17 @@ CASES = {
         "decoder_block=gpt3 mlp_activations=[gelu] fused_qkv=true trainable_position_size=14 head_dim=4 "
         "logits_via_embedding=true normalize_embedding_logits=false",
     ),
+    "variants": (
+        "params",
+        f"decoder_block=qwen3_moe {EXPERTS} norm_topk_prob=true prefuse_moe_weights=true use_qk_norm=true "
+        "qk_norm_with_scale=false use_untrainable_positional_embedding=true",
+    ),
+}
+# The exports that are not stored in the usual way.
+STORAGES = {
+    "variants": "checkpoint_storage_use_ocdbt=true",
+    "qwen3": "checkpoint_storage_use_ocdbt=true checkpoint_storage_use_zarr3=false",
+    "mistral": "checkpoint_storage_use_zarr3=false",
 }
 
 
@@ -166,11 +177,12 @@ def record_exports(weft: str, names: list[str]) -> None:
         keys = models[name]["keys"].split()
         with tempfile.TemporaryDirectory() as scratch:
             source, out = [str(FIXTURES / name), *keys], Path(scratch) / "out"
-            if name not in ("default", "envy"):
+            if name not in ("default", "envy", "variants"):
                 subprocess.run([weft, "export", source[0], f"{scratch}/hf", *keys], check=True)
                 source = [f"{scratch}/hf"]
             scan = f"scan_layers={str('scan_layers=false' in keys).lower()}"
-            subprocess.run([weft, "export", source[0], out, "--format", "orbax", *source[1:], scan], check=True)
+            more = [*source[1:], scan, *STORAGES.get(name, "").split()]
+            subprocess.run([weft, "export", source[0], out, "--format", "orbax", *more], check=True)
             printed = (out / "keys.txt").read_text().split()
             loss = loaded_loss(printed, out / "items")
         print(f"{name}: {loss} from the export, {models[name]['loss']} from MaxText's own weights")

@@ -78,7 +78,7 @@ TEST_P(OrbaxCase, ExportsWhatMaxTextLoaded) {
   const TempFolder folder;
   std::unique_ptr<Pretrained> model = OpenFixture(GetParam());
   const bool scanned = model->config().scan_layers;
-  if (!Contains("default|envy", GetParam())) {
+  if (!Contains("default|envy|variants", GetParam())) {
     Export(model->config(), *model, folder / "hf");
     model = Pretrained::Open(folder / "hf");
   }
@@ -90,7 +90,7 @@ TEST_P(OrbaxCase, ExportsWhatMaxTextLoaded) {
 
 INSTANTIATE_TEST_SUITE_P(Orbax, OrbaxCase,
                          testing::Values("llama2", "default", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3",
-                                         "olmo3", "gpt3", "mixtral", "envy", "gpt_oss", "llama4"),
+                                         "olmo3", "gpt3", "mixtral", "envy", "gpt_oss", "llama4", "variants"),
                          [](const auto& info) { return info.param; });
 
 TEST(Orbax, AnExportInItsOwnFormKeepsEveryBitAndMaxTextsTree) {

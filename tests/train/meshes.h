@@ -26,6 +26,8 @@ inline Config MeshConfig(int devices, const Strings& changes, int64_t rows = kRo
   return config;
 }
 
+inline namespace meshes {  // The library has a PackedRows too, and the linker would take one for the other.
+
 // Rows of several documents each, and with any amount of padding.
 class PackedRows final : public BatchSource {
  public:
@@ -59,6 +61,8 @@ class PackedRows final : public BatchSource {
  private:
   int64_t step_, first_row_;
 };
+
+}  // namespace meshes
 
 inline void StartAtRandom(TrainStep& step) {
   step.Start([&](const NamedPieces& weights) { InitializeWeights(step.weights(), 0, weights); });

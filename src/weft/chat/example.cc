@@ -317,11 +317,11 @@ class RecordReader {
 }  // namespace
 
 Example ReadExample(std::string_view record, const ExampleOptions& options) {
-  return RecordReader(record, options).Read();
+  return RecordReader(options.format ? options.format->Apply(record) : record, options).Read();
 }
 
 bool IsDocument(std::string_view record, const ExampleOptions& options) {
-  return RecordReader(record, options).IsDocument();
+  return !options.format && RecordReader(record, options).IsDocument();
 }
 
 bool HasMediaIn(std::string_view record, const Strings& columns) try {

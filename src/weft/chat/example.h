@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/chat/question_format.h"
 #include "weft/chat/record_media.h"
 
 namespace weft {
@@ -31,6 +32,8 @@ struct ExampleOptions {
   std::array<MediaColumns, 2> media;
   std::string default_prompt;  // Of a record that has media and only an answer.
   bool as_vision_sft = false;  // As MaxText's: that prompt, or two named columns, become messages.
+
+  std::optional<QuestionFormat> format;  // If set, each record passes it first.
 };
 
 // From a JSON object. Throws an Error that says what the record lacks.

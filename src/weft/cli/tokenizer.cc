@@ -13,6 +13,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/text_arguments.h"
 #include "weft/data/train_tokenizer.h"
+#include "weft/train/dataset.h"
 
 namespace weft {
 namespace {
@@ -45,7 +46,7 @@ void Train(std::span<const std::string> args) {
 
   const Corpus corpus = TrainingCorpus(config);
   MakeFolder(folder);
-  const Tokenizer tokenizer = TrainTokenizer(corpus, config.vocab_size);
+  const Tokenizer tokenizer = TrainTokenizer(corpus, config.vocab_size, SampleBytes(config));
   file.filename() == "tokenizer.json" ? tokenizer.Save(folder) : WriteFile(file, tokenizer.json());
   if (tokenizer.size() < config.vocab_size) {
     Log("note: the text has too few repeats for vocab_size={}, so the tokenizer is smaller", config.vocab_size);

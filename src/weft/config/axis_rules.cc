@@ -64,12 +64,17 @@ std::span<const AxisKeys> MeshAxisKeys() {
       {"tensor_sequence", "tensor_sequence", &C::ici_tensor_sequence_parallelism, &C::dcn_tensor_sequence_parallelism},
       {"expert", "expert", &C::ici_expert_parallelism, &C::dcn_expert_parallelism},
       {"autoregressive", "autoregressive", &C::ici_autoregressive_parallelism, &C::dcn_autoregressive_parallelism},
+      {"sequence", "sequence", &C::ici_sequence_parallelism, &C::dcn_sequence_parallelism},
+      {"tensor_transpose", "tensor_transpose", &C::ici_tensor_transpose_parallelism,
+       &C::dcn_tensor_transpose_parallelism},
+      {"context_autoregressive", "context_autoregressive", &C::ici_context_autoregressive_parallelism,
+       &C::dcn_context_autoregressive_parallelism},
   };
   return kKeys;
 }
 
 std::vector<std::string_view> MeshAxisNames() {
-  auto names = Words("sequence|tensor_transpose|context_usp_ulysses|context_autoregressive");
+  std::vector<std::string_view> names{"context_usp_ulysses"};
   for (const AxisKeys& keys : MeshAxisKeys()) names.push_back(keys.axis);
   return names;
 }

@@ -39,6 +39,7 @@ bool IsCount(std::string_view text) {
 void CheckRun(const Config& c, Checker& check) {
   check.RefuseIf(c.run_name == "." || c.run_name == ".." || c.run_name.find_first_of("/\n") != std::string::npos,
                  "run_name", "run_name must be a plain folder name; put the rest of the path in base_output_directory");
+  check.WarnIf(c.profiler == "nsys", "profiler=nsys marks no range of steps; run nsys profile without --capture-range");
 }
 
 void CheckModel(const Config& c, Checker& check) {
@@ -53,6 +54,10 @@ void CheckModel(const Config& c, Checker& check) {
                  c.rope_max_timescale);
   check.RefuseIf(c.model_call_mode == "inference" && c.mtp_num_layers > 0, "model_call_mode|mtp_num_layers",
                  "mtp_num_layers is for training, so model_call_mode=inference needs it to be 0");
+  check.WarnIf(
+      c.decoder_block == "deepseek4" && c.rope_type != "yarn" && c.IsSet("original_max_position_embeddings"),
+      "original_max_position_embeddings has no effect without rope_type=yarn, which the published DeepSeek V4 has");
+  check.WarnIf(c.use_random_routing, "use_random_routing is for measuring speed: the router chooses nothing");
   for (const std::string& id : c.eos_token_ids) {
     check.RefuseIf(!IsCount(id), "eos_token_ids", "eos_token_ids has {}, and takes the numbers of tokens", id);
   }
@@ -84,6 +89,9 @@ void CheckQuantization(const Config& c, Checker& check) {
   warn_unless(name == "intmp", "quant_cfg_path", "quantization=intmp");
   warn_unless(name == "int8" && !c.use_qwix_quantization, "quantization_local_shard_count", "AQT's int8");
   warn_unless(name.starts_with("jax_mx"), "jax_mx_gradient_mode", "quantization=jax_mxfp8 or jax_mxfp4");
+  for (const char* key : {"weight_sparsity_start_step", "weight_sparsity_update_step"}) {
+    warn_unless(c.weight_sparsity_n > 0, key, "weight_sparsity_n");
+  }
   for (const std::string operand : {"weight", "act", "bwd"}) {
     warn_unless(name == "fp8_full", operand + "_quantization_calibration_method", "quantization=fp8_full");
   }
@@ -154,6 +162,9 @@ void CheckData(const Config& c, Checker& check) {
                  "reset_attention_mask=false needs packing=true and grain_packing_type=concat_then_split");
   check.RefuseIf(!c.reset_attention_mask && c.max_segments_per_seq != -1, "max_segments_per_seq|reset_attention_mask",
                  "max_segments_per_seq would have no effect, as with reset_attention_mask=false a row is one segment");
+  check.RefuseIf(c.generate_padding_batch_eval && c.eval_interval > 0 && c.eval_steps <= 0,
+                 "generate_padding_batch_eval|eval_steps",
+                 "generate_padding_batch_eval needs eval_steps above 0, since padding has no end");
   for (const std::string_view key : UnreadDataKeys(c)) {
     check.WarnIf(true, "{} has no effect with dataset_type={}", key, c.dataset_type);
   }
@@ -170,6 +181,21 @@ void CheckPostTraining(const Config& c, Checker& check) {
                  "objective takes the place of the loss of pre-training or use_sft, and this run has another method");
   check.RefuseIf(!c.objective.empty() && c.z_loss_multiplier > 0, "objective|z_loss_multiplier",
                  "z_loss_multiplier is part of the loss whose place objective takes; remove it");
+  check.RefuseIf(!c.cast_logits_to_fp32 && (c.use_dpo || c.use_grpo || c.use_distillation || !c.objective.empty()),
+                 "cast_logits_to_fp32", "cast_logits_to_fp32=false is only for the loss of pre-training or use_sft");
+  check.RefuseIf(
+      c.use_tunix_gradient_accumulation && c.use_grpo, "use_tunix_gradient_accumulation|use_grpo",
+      "use_tunix_gradient_accumulation does not go with use_grpo, where loss_agg_mode says what weighs alike");
+  check.WarnIf(
+      c.use_tunix_gradient_accumulation && c.gradient_accumulation_steps > 1,
+      "with use_tunix_gradient_accumulation the loss depends on how a step is split; false weighs all tokens alike");
+  check.RefuseIf(!c.formatting_func_path.empty() && (c.use_dpo || c.use_grpo || c.use_multimodal || c.use_audio),
+                 "formatting_func_path",
+                 "formatting_func_path makes conversations of text alone, which are for use_sft and distillation");
+  check.WarnIf(!c.formatting_func_path.empty() && !ReadsExamples(c),
+               "formatting_func_path has no effect without use_sft");
+  check.RefuseIf(c.formatting_func_path.empty() && !c.formatting_func_kwargs.empty(), "formatting_func_kwargs",
+                 "formatting_func_kwargs needs formatting_func_path");
   const auto warn_of = [&](std::string_view group, bool used, std::string_view need) {
     for (const std::string_view name : KeysOfGroup(group)) {
       const bool changed = FindKey(name)->Get(c) != FindKey(name)->Default();

@@ -1,8 +1,11 @@
+#include <algorithm>
+
 #include "weft/base/process.h"
 #include "weft/base/text.h"
 #include "weft/config/interpolate.h"
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
+#include "weft/config/older_names.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/sections.h"
 #include "weft/config/words.h"
@@ -48,7 +51,7 @@ Layer ReadArgumentLayer(std::span<const std::string> args, Remarks& remarks) {
       for (size_t i = 0; i + 1 < value.items.size(); i += 2) give(key + "." + value.items[i].text, value.items[i + 1]);
     });
   }
-  return layer;
+  return WithNewerNames(std::move(layer), remarks);
 }
 
 Layer ReadEnvironmentLayer(Remarks& remarks) {
@@ -60,13 +63,14 @@ Layer ReadEnvironmentLayer(Remarks& remarks) {
     const std::string variable(text.substr(0, equals));
     const std::string key = TableName(Lower(variable.substr(2)));
     // Other programs have M_ variables too, so an unknown one is no error.
-    if (FindKey(key) == nullptr && FindOtherKey(key) == nullptr) {
+    if (FindKey(key) == nullptr && FindOtherKey(key) == nullptr &&
+        std::ranges::count(OlderNames(), key, &OlderName::name) == 0) {
       remarks.notes.push_back(fmt::format("{} is ignored: there is no key {}{}", variable, key, SuggestKey(key)));
       continue;
     }
     remarks.Try(variable, [&] { layer[key] = {ReadValue(key, text.substr(equals + 1)), variable}; });
   }
-  return layer;
+  return WithNewerNames(std::move(layer), remarks);
 }
 
 }  // namespace weft

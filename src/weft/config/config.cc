@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "weft/base/error.h"
+#include "weft/base/log.h"
 #include "weft/config/axis_rules.h"
+#include "weft/config/derived.h"
 #include "weft/config/interpolate.h"
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
@@ -88,13 +90,13 @@ std::string ToYaml(const Config& config) {
     if (config.IsSet(key.name)) continue;
     unset.push_back(value == key.Default() ? std::string(key.name) : QuoteYaml(fmt::format("{}={}", key.name, value)));
   }
-  text += "\n# Derived\n";
-  for (const auto& [name, value] :
-       {std::pair("emb_dim", config.emb_dim), std::pair("mlp_dim", config.mlp_dim),
-        std::pair("num_query_heads", config.num_query_heads), std::pair("num_kv_heads", config.num_kv_heads),
-        std::pair("num_decoder_layers", config.num_decoder_layers)}) {
-    text += fmt::format("{}: {}\n", name, value);
-    unset.push_back(fmt::format("{}={}", name, value));
+  text += fmt::format("\n# Derived, for {}\n", Counted(config.device_count, "device"));
+  for (const DerivedKey& key : DerivedKeys()) {
+    const auto given = config.expected.find(key.name);
+    std::string value = given == config.expected.end() ? key.values(config)[0] : given->second;
+    if (value.find("${") != value.npos) value = ForFile(ParseValue(value));
+    text += fmt::format("{}: {}\n", key.name, value);
+    if (given == config.expected.end()) unset.push_back(QuoteYaml(fmt::format("{}={}", key.name, value)));
   }
   for (std::string& entry : unset) entry += ',';
   return fmt::format("{}\n# Nobody set these, and they stay unset until their lines above are edited.\n{}: [\n{}  ]\n",

@@ -6,6 +6,7 @@
 #include "weft/config/axis_rules.h"
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
+#include "weft/config/older_names.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/presets.h"
 #include "weft/config/sections.h"
@@ -70,7 +71,7 @@ Layer ParseLayer(std::string_view text, std::string_view file, Remarks& remarks)
   if (root.kind == kNull) remarks.notes.push_back(fmt::format("{} has no keys", file));
   Layer layer;
   Flatten(root, "", file, layer, remarks);
-  return layer;
+  return WithNewerNames(std::move(layer), remarks);
 }
 
 Layer ReadOneFile(const Path& path, Remarks& remarks) {
@@ -123,6 +124,25 @@ void DropUnsetKeys(Layer& layer) {
   }
 }
 
+// Only MaxText's own dumps give emb_dim. They spell out every key, also those that MaxText then passes over: what it
+// derives from model_name, the schedule of sparsity, and the experts of a model that has none.
+void DropUnheededKeys(Layer& layer, Remarks& remarks) {
+  if (!layer.contains("emb_dim")) return;
+  const auto at_default = [&](const std::string& key) {
+    return layer.contains(key) && IsDefault(key, layer[key].value);
+  };
+  Strings keys{"weight_sparsity_start_step", "weight_sparsity_update_step"};
+  if (const Preset* preset = layer.contains("model_name") ? FindPreset(layer["model_name"].value.text) : nullptr) {
+    for (const auto& [key, setting] : PresetLayer(preset->implied, "", remarks)) keys.push_back(key);
+  }
+  for (const std::string& key : keys) {
+    if (at_default(key)) layer.erase(key);
+  }
+  if (!at_default("num_experts")) return;
+  for (const char* key : {"base_moe_mlp_dim", "moe_mlp_dim", "shared_experts", "load_balance_loss_weight"})
+    layer.erase(key);
+}
+
 Layer ReadChain(const Path& path, std::vector<Path> children, Remarks& remarks) {
   if (IsAbsent(path)) {
     Require(IsBase(path), "the config file {} does not exist", path.string());
@@ -137,6 +157,7 @@ Layer ReadChain(const Path& path, std::vector<Path> children, Remarks& remarks) 
   Layer layer = ReadOneFile(path, remarks);
   AddImpliedKeys(path, layer, remarks);
   remarks.Try(path.string(), [&] { DropUnsetKeys(layer); });
+  if (!IsBase(path)) DropUnheededKeys(layer, remarks);
   if (IsBase(path)) {
     for (auto& [key, setting] : layer) setting.in_base = true;
   }

@@ -8,10 +8,12 @@
 #include "weft/config/checks.h"
 #include "weft/config/config.h"
 #include "weft/config/data_keys.h"
+#include "weft/config/derived.h"
 #include "weft/config/interpolate.h"
 #include "weft/config/keys.h"
 #include "weft/config/layers.h"
 #include "weft/config/other_keys.h"
+#include "weft/config/published.h"
 #include "weft/config/sections.h"
 #include "weft/config/words.h"
 
@@ -23,6 +25,20 @@ constexpr std::string_view kRules = "logical_axis_rules";
 
 std::string_view Where(const Setting& setting) {
   return setting.origin.empty() ? std::string_view("the command line") : setting.origin;
+}
+
+// A scalar, or lists of them, as ParseValue reads it back.
+std::string WriteValue(const Yaml& value) {
+  if (value.kind != Yaml::Kind::kList) return value.AsDouble() ? value.text : QuoteYaml(value.text);
+  Strings items;
+  for (const Yaml& item : value.items) items.push_back(WriteValue(item));
+  return fmt::format("[{}]", fmt::join(items, ", "));
+}
+
+// As owner/name, where there is no such folder.
+bool IsRepositoryName(const std::string& path) {
+  std::error_code ignored;
+  return std::ranges::count(path, '/') == 1 && !std::filesystem::exists(Path(path).parent_path(), ignored);
 }
 
 // Stacks the layers into one, and turns that into a Config.
@@ -56,11 +72,13 @@ class Loader {
     ImplyLora();
     ImplyPacking(config_);
     ImplyMethod();
+    FindWeights();
     FindTokenizer();
     NameTheRun();
     config_.Derive();
     CheckModelOverrides(from_model, from_file);
     CheckConflicts();
+    CheckExpected();
     Report();
     return config_;
   }
@@ -107,6 +125,11 @@ class Loader {
       const OtherKey* other = FindOtherKey(name);
       if (other == nullptr) Fail("unknown key {}{}", Yaml::Scalar(name).Show(), SuggestKey(name));
       const Yaml value = Resolve(name);
+      if (other->derived) {
+        Require(value.kind != Yaml::Kind::kMap, "{} cannot be a map", name);
+        if (!value.IsNone()) config_.expected[name] = WriteValue(value);
+        return;
+      }
       other->Check(value);
       if (!SameMeaning(value, ParseValue(other->default_value))) without_effect_[other->why].push_back(name);
     });
@@ -181,21 +204,48 @@ class Loader {
   void FindTokenizer() {
     std::string& path = config_.tokenizer_path;
     std::error_code ignored;
+    const Path model = Path(path) / "tokenizer.model";
+    const bool wants_model = config_.IsSet("tokenizer_type") && config_.tokenizer_type != "huggingface";
+    if (wants_model && !path.empty() && std::filesystem::exists(model, ignored)) path = model;
     if (path.empty() || std::filesystem::exists(path, ignored)) return;
     if (path.starts_with("src/maxtext/assets/") && !config_.load_parameters_path.empty()) {
       findings_.notes.push_back(fmt::format("there is no {} here, so the model's own tokenizer is used", path));
       path.clear();
       config_.set_keys.erase("tokenizer_path");
-    } else if (settings_.contains("tokenizer_type") && settings_["tokenizer_type"].value.text == "huggingface" &&
-               std::ranges::count(path, '/') == 1 && !std::filesystem::exists(Path(path).parent_path(), ignored)) {
+    } else if (config_.tokenizer_type == "huggingface" && IsRepositoryName(path)) {
       path.insert(0, "hf://");
+    }
+  }
+
+  void FindWeights() {
+    std::string& path = config_.load_parameters_path;
+    if (config_.source_checkpoint_layout != "orbax" && IsRepositoryName(path)) path.insert(0, "hf://");
+    if (!config_.convert_checkpoint_if_possible || !path.empty() || !config_.load_full_state_path.empty()) return;
+    path = PublishedWeights(config_.model_name);
+    if (!path.empty()) config_.set_keys.insert("load_parameters_path");
+    findings_.notes.push_back(
+        path.empty() ? fmt::format("convert_checkpoint_if_possible knows no published weights of model_name={}",
+                                   config_.model_name)
+                     : fmt::format("convert_checkpoint_if_possible takes the weights from {}", path));
+  }
+
+  // Loaded weights, or a teacher's, may yet say what the model is.
+  void CheckExpected() {
+    if (!findings_.errors.empty() || !(config_.load_parameters_path + config_.load_full_state_path).empty() ||
+        config_.init_from_teacher)
+      return;
+    for (const auto& [name, value] : config_.expected) {
+      const DerivedKey* key = FindDerivedKey(name);
+      if (!key->needs_devices) findings_.Try(settings_[name].origin, [&] { key->Check(config_); });
     }
   }
 
   // The run will not be the model that it is named after, so that must be either asked for or said.
   void CheckModelOverrides(const Layer& from_model, const Layer& from_file) {
     for (const auto& [key, model] : from_model) {
-      if (FindKey(key) == nullptr || faulty_.contains(key) || key == "max_target_length" || key == kRules) continue;
+      if (FindKey(key) == nullptr || faulty_.contains(key) || key == kRules ||
+          Contains("max_target_length|tokenizer_type", key))
+        continue;
       const Setting& user = settings_[key];
       if (user.origin == model.origin || SameMeaning(resolved_[key], model.value)) continue;
       const std::string change = fmt::format("{} is {}, where the model {} has {}", key, resolved_[key].Show(),

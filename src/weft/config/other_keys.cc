@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weft/base/error.h"
+#include "weft/config/derived.h"
 #include "weft/config/keys.h"
 #include "weft/config/words.h"
 
@@ -67,6 +68,8 @@ std::span<const OtherKey> OtherKeys() {
         table.push_back({row.name, row.default_value, row.harmless, heading.refused, heading.why});
       }
     }
+    for (const DerivedKey& key : DerivedKeys())
+      table.push_back({.name = key.name, .default_value = "null", .derived = true});
     return table;
   }();
   return keys;

@@ -8,13 +8,14 @@
 
 namespace weft {
 
-// A key of MaxText that Weft does not implement: a line of other_keys.def.
+// A key of MaxText that is no field of Config: a line of other_keys.def, or a derived value.
 struct OtherKey {
   std::string_view name;
   std::string_view default_value;
   std::string_view harmless;  // As "a|b": the only values accepted besides the default.
   bool refused = false;
   std::string_view why;
+  bool derived = false;
 
   // Whether any value of a base.yml counts as the default.
   bool DefaultIsOpen() const { return default_value == "*"; }

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/config/derived.h"
 #include "weft/config/keys.h"
+#include "weft/config/older_names.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/presets.h"
 #include "weft/config/sections.h"
@@ -38,10 +40,24 @@ std::string ImplementedTables() {
   return text;
 }
 
+std::string DerivedTable() {
+  std::string text = "| Key | To change it, set | Meaning |\n| --- | --- | --- |\n";
+  for (const DerivedKey& key : DerivedKeys())
+    text += fmt::format("| `{}` | {} | {} |\n", key.name, key.source, key.help);
+  return text;
+}
+
+std::string OlderTable() {
+  std::string text = "| Older name | Sets |\n| --- | --- |\n";
+  for (const auto& [name, now] : OlderNames())
+    text += fmt::format("| `{}` | `{}` |\n", name, fmt::join(Words(now), "`, `"));
+  return text;
+}
+
 std::string OtherLists(bool refused) {
   std::map<std::string_view, Strings> lists;
   for (const OtherKey& key : OtherKeys()) {
-    if (key.refused != refused) continue;
+    if (key.derived || key.refused != refused) continue;
     Strings& list = lists[key.why];
     list.push_back(fmt::format("`{}`", key.name));
     if (key.harmless.empty()) continue;
@@ -81,10 +97,13 @@ std::string KeyReference() {
       "# Config reference\n\n"
       "`weft config --reference` writes this page. [config.md](config.md) says how a config is put together.\n\n"
       "## Implemented keys\n\nThe built-in values of `model_name` are {}.\n{}\n"
+      "## Derived values\n\nThese follow from other keys. A config may give one only if it agrees.\n\n{}\n"
+      "## Older names\n\n{}\n"
       "## Keys without effect\n\nThese keys of MaxText cannot change Weft's results. "
       "A run names those that are away from their defaults.\n{}\n"
       "## Refused keys\n\nThese keys of MaxText are errors when they are away from their defaults.\n{}",
-      fmt::join(PresetNames(), ", "), ImplementedTables(), OtherLists(false), OtherLists(true));
+      fmt::join(PresetNames(), ", "), ImplementedTables(), DerivedTable(), OlderTable(), OtherLists(false),
+      OtherLists(true));
 }
 
 std::string KeyCoverage() {
@@ -92,7 +111,9 @@ std::string KeyCoverage() {
   std::map<std::string_view, std::string_view> statuses;
   for (const std::string& name : nested) statuses[name] = "implemented";
   for (const Key& key : Keys()) statuses[key.name] = "implemented";
-  for (const OtherKey& key : OtherKeys()) statuses[key.name] = key.refused ? "refused" : "no-effect";
+  for (const OtherKey& key : OtherKeys()) {
+    statuses[key.name] = key.derived ? "implemented" : (key.refused ? "refused" : "no-effect");
+  }
   std::string text;
   for (const auto& [name, status] : statuses) text += fmt::format("{}\t{}\n", name, status);
   return text;

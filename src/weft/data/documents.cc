@@ -89,7 +89,8 @@ void Tokenize(const Corpus& corpus, const TokenizeOptions& options, CacheEntry& 
   notes.attached = whole && options.attaches ? 1 : 0;
   const VisitIds write =
       whole ? VisitIds(ExampleWriter(entry, notes, corpus.options().max_bad_records)) : DocumentWriter(entry, options);
-  Encoder encoder(options.tokenizer, options.vocab_size, write, whole ? options.encode_record : nullptr);
+  Encoder encoder(options.tokenizer, options.vocab_size, write, whole ? options.encode_record : nullptr,
+                  options.threads);
   const int64_t commit_bytes = options.commit_bytes * AvailableCores();
   const int64_t at_once = int64_t{16} * AvailableCores();
   int64_t uncommitted = 0;

@@ -36,11 +36,13 @@ using VisitIds = std::function<void(const Encoded&)>;
 class Encoder {
  public:
   // Without a tokenizer, text is an error. Unless `vocab_size` is 0, so is a token past it.
-  Encoder(const Tokenizer* tokenizer, int64_t vocab_size, VisitIds visit, EncodeRecord encode_record = {})
+  Encoder(const Tokenizer* tokenizer, int64_t vocab_size, VisitIds visit, EncodeRecord encode_record = {},
+          int threads = AvailableCores())
       : tokenizer_(tokenizer),
         vocab_size_(vocab_size),
         visit_(std::move(visit)),
-        encode_record_(std::move(encode_record)) {}
+        encode_record_(std::move(encode_record)),
+        pool_(threads) {}
 
   void Add(Passage passage);
 

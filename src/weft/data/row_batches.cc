@@ -36,7 +36,7 @@ RowBatches::RowBatches(std::vector<RowSource> sources, RowOptions options)
       mixture_(MixtureOf(sources_)),
       rows_per_epoch_(RowsIn(1)),
       end_(options.epochs > 0 ? RowsIn(options.epochs) : INT64_MAX),
-      readers_(ReadersFor(sources_)) {}
+      readers_(options.threads > 0 ? options.threads : ReadersFor(sources_)) {}
 
 int64_t RowBatches::RowsIn(int64_t epochs) const {
   std::vector<int64_t> limits;

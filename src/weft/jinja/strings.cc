@@ -206,6 +206,25 @@ std::string Replace(std::string_view text, std::string_view from, std::string_vi
   return Join(Split(text, from, most), to);
 }
 
+std::string Fill(std::string_view text, const std::map<std::string, std::string_view>& values,
+                 std::string_view source) {
+  std::string filled;
+  while (!text.empty()) {
+    const bool doubled = text.starts_with("{{") || text.starts_with("}}");
+    if (doubled || text[0] != '{') {
+      filled += text[0];
+      text.remove_prefix(doubled ? 2 : 1);
+      continue;
+    }
+    const std::string name(text.substr(1, text.find('}') - 1));
+    Require<UsageError>(values.contains(name) && text.size() > name.size() + 1,
+                        "{}: {{{:.40}}} stands for nothing. Write a brace twice to keep it", source, name);
+    filled += values.at(name);
+    text.remove_prefix(name.size() + 2);
+  }
+  return filled;
+}
+
 std::string Repeat(std::string_view text, int64_t times) {
   if (text.empty() || times <= 0) return "";
   RequireShortText(std::min(times, kMostTextBytes + 1) * std::ssize(text));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,9 @@ std::vector<std::string> SplitLines(std::string_view text);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 std::string Replace(std::string_view text, std::string_view from, std::string_view to, int64_t most = -1);
 std::string Repeat(std::string_view text, int64_t times);
+
+// str.format with names alone. One that `values` lacks is a UsageError, which starts with `source`.
+std::string Fill(std::string_view text, const std::map<std::string, std::string_view>& values, std::string_view source);
 
 std::string Lower(std::string_view text);
 std::string Upper(std::string_view text);

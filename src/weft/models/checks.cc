@@ -20,7 +20,7 @@ constexpr std::string_view kLlama3Keys =
     "rope_use_scale|llama3_rope_factor|llama3_rope_low_freq_factor|llama3_rope_high_freq_factor|"
     "llama3_rope_original_length";
 // Without YaRN's three switches, which MaxText's own files set for models that do not use it.
-constexpr std::string_view kYarnKeys = "rope_factor|beta_slow|beta_fast|original_max_position_embeddings";
+constexpr std::string_view kYarnKeys = "rope_factor|beta_slow|beta_fast";
 
 class Faults {
  public:
@@ -55,7 +55,12 @@ void CheckFamily(const Config& c, const Family& family, Faults& faults) {
   }
   faults.IgnoredIf(!family.rotary, kRotaryKeys, when);
   faults.IgnoredIf(!c.use_qk_norm, "qk_norm_across_heads", "without use_qk_norm");
-  faults.IgnoredIf(family.parts(c).attention.initial_query != 1, "query_pre_attn_scalar",
+  const SelfAttentionOptions attention = family.parts(c).attention;
+  faults.IgnoredIf(attention.qk_norm == SelfAttentionOptions::Span::kNone || attention.norm.learned,
+                   "qk_norm_with_scale", "in this model");
+  faults.AddIf(c.use_untrainable_positional_embedding && (c.emb_dim % 2 != 0 || c.emb_dim == 2),
+               "use_untrainable_positional_embedding needs an even base_emb_dim above 2");
+  faults.IgnoredIf(attention.initial_query != 1, "query_pre_attn_scalar",
                    "where the scale is in the query's weights, as it is with weight_form=maxtext");
   faults.IgnoredIf(!c.logits_via_embedding && !InTransformersForm(c) && !family.caps_any_head, "final_logits_soft_cap",
                    "without logits_via_embedding");
@@ -79,6 +84,9 @@ void CheckSight(const Config& c, const Family& family, Faults& faults) {
 void CheckRotation(const Config& c, const Family& family, Faults& faults) {
   faults.IgnoredIf(c.rope_type != "llama3.1", kLlama3Keys, "without rope_type=llama3.1");
   faults.IgnoredIf(c.rope_type != "yarn", kYarnKeys, "without rope_type=yarn");
+  // MaxText's file of DeepSeek V4 has it without YaRN, and the config's checks say so.
+  faults.IgnoredIf(c.rope_type != "yarn" && family.block != "deepseek4", "original_max_position_embeddings",
+                   "without rope_type=yarn");
   faults.IgnoredIf(c.rope_type != "default", "rope_linear_scaling_factor", "with rope_type=" + c.rope_type);
   faults.IgnoredIf(c.rope_type == "yarn", "rope_min_timescale", "with rope_type=yarn");
   const int64_t size = RotaryOf(c).size;
@@ -90,6 +98,7 @@ void CheckRotation(const Config& c, const Family& family, Faults& faults) {
 }
 
 void CheckExperts(const Config& c, const Family& family, Faults& faults) {
+  faults.IgnoredIf(c.num_experts == 1, "prefuse_moe_weights|use_random_routing|dense_init_scale", "without experts");
   if (!Contains(family.keys, "num_experts")) return;
   if (c.num_experts == 1) {
     for (const std::string_view keys : {kExpertsKeys, kRouterKeys}) faults.IgnoredIf(true, keys, "with num_experts=1");
@@ -136,7 +145,8 @@ void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
   faults.AddIf(c.indexer_loss_scaling_factor > 0 && !c.indexer_sparse_training && c.trainable_parameters_mask.empty(),
                "the indexer's warm-up trains it alone. Set trainable_parameters_mask=[indexer], or to train the whole "
                "model, indexer_sparse_training=true");
-  faults.IgnoredIf(c.use_dpo || c.use_grpo || c.use_distillation, "indexer_loss_scaling_factor|mtp_loss_scaling_factor",
+  faults.IgnoredIf(c.use_dpo || c.use_grpo || c.use_distillation,
+                   "indexer_loss_scaling_factor|mtp_loss_scaling_factor|mtp_eval_target_module",
                    "outside pre-training and SFT");
   faults.AddIf(c.num_experts > 1 && c.routed_score_func.empty(), "DeepSeek's experts need a routed_score_func");
   if (family.block == "deepseek4") {
@@ -152,6 +162,7 @@ void CheckDeepSeek(const Config& c, const Family& family, Faults& faults) {
   faults.AddIf(c.num_kv_heads != c.num_query_heads, "latent attention needs base_num_kv_heads = base_num_query_heads");
   faults.IgnoredIf(!c.use_qk_clip, "qk_clip_threshold", "without use_qk_clip");
   faults.IgnoredIf(c.lora_rank > 0, "use_qk_clip", "under LoRA, which leaves the base as it is");
+  faults.AddIf(c.mtp_eval_target_module > c.mtp_num_layers, "mtp_eval_target_module must not be above mtp_num_layers");
   faults.IgnoredIf(c.mtp_num_layers == 0, "mtp_loss_scaling_factor|mtp_norm_main_hidden_state",
                    "without mtp_num_layers");
 }

@@ -271,20 +271,20 @@ void ExpectEach(HubFields& fields, std::string_view field, const std::function<s
 }
 
 Family DeepSeekFamily() {
-  return {
-      .block = "deepseek",
-      .keys = fmt::format("attention_type|q_lora_rank|kv_lora_rank|qk_nope_head_dim|qk_rope_head_dim|v_head_dim|"
-                          "mscale|use_qk_clip|qk_clip_threshold|mtp_num_layers|mtp_loss_scaling_factor|"
-                          "mtp_norm_main_hidden_state|shared_experts|first_num_dense_layers|indexer_rope_interleave|"
-                          "{}|{}|{}|{}|{}",
-                          kIndexerKeys, kExpertsKeys, kRouterKeys, kHyperConnectionKeys, kEngramKeys),
-      .parts = DeepSeekParts,
-      .layers = Layers,
-      .further_layer = FurtherLayer,
-      .work = DeepSeekWork,
-      .place = Place,
-      .hub = V3(),
-      .other_hubs = {V32(), V2()}};
+  return {.block = "deepseek",
+          .keys = fmt::format(
+              "attention_type|q_lora_rank|kv_lora_rank|qk_nope_head_dim|qk_rope_head_dim|v_head_dim|"
+              "mscale|use_qk_clip|qk_clip_threshold|mtp_num_layers|mtp_loss_scaling_factor|mtp_eval_target_module|"
+              "mtp_norm_main_hidden_state|shared_experts|first_num_dense_layers|indexer_rope_interleave|"
+              "{}|{}|{}|{}|{}",
+              kIndexerKeys, kExpertsKeys, kRouterKeys, kHyperConnectionKeys, kEngramKeys),
+          .parts = DeepSeekParts,
+          .layers = Layers,
+          .further_layer = FurtherLayer,
+          .work = DeepSeekWork,
+          .place = Place,
+          .hub = V3(),
+          .other_hubs = {V32(), V2()}};
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include "weft/graph/ops/indexing.h"
 #include "weft/graph/ops/layout.h"
 #include "weft/models/checks.h"
+#include "weft/models/encoders/blocks.h"
 #include "weft/models/encoders/encode.h"
 #include "weft/models/family.h"
 #include "weft/models/multi_token.h"
@@ -38,6 +39,7 @@ Head TraceModel(const Config& c, Variables& variables, const Pass& given, const 
   if (parts.embedding_gain != 1) x = x * parts.embedding_gain;
   if (is_slot) x = Select(ExpandDims(is_slot, 2), SlotVector(pass, 0), x);
   x = pass.Dropout(embedder, x);
+  if (c.use_untrainable_positional_embedding) x = x + Cast(Waves(pass.positions, c.emb_dim, 10000), dtype);
   if (c.trainable_position_size > 0) {
     const Tensor places =
         (decoder / "position_embedder")

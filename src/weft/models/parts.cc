@@ -24,7 +24,9 @@ RouterOptions RouterOf(const Config& c) {
           .active_groups = c.topk_routing_group,
           .capacity_factor = c.capacity_factor,
           .balance_weight = c.model_call_mode == "inference" && !c.sparse_matmul ? 0 : c.load_balance_loss_weight,
-          .megatron_loss = c.moe_use_megatron_seq_aux_loss};
+          .megatron_loss = c.moe_use_megatron_seq_aux_loss,
+          .random = c.use_random_routing,
+          .initial_gain = std::sqrt(c.dense_init_scale)};
 }
 
 }  // namespace
@@ -35,20 +37,26 @@ Parts UsualParts(const Config& c) {
   const NormOptions norm{c.normalization_layer_epsilon};
   const double divisor = c.query_pre_attn_scalar > 0 ? c.query_pre_attn_scalar : static_cast<double>(c.head_dim);
   const auto span = c.qk_norm_across_heads ? kAllHeads : kEachHead;
-  return {.norm = norm,
-          .attention = {.query_heads = c.num_query_heads,
-                        .kv_heads = c.num_kv_heads,
-                        .head_size = c.head_dim,
-                        .scale = 1 / std::sqrt(divisor),
-                        .soft_cap = c.attn_logits_soft_cap,
-                        .qkv_bias = c.attention_bias,
-                        .out_bias = c.attention_bias,
-                        .fusion = c.fused_qkv ? Fusion::kHeadsInARow : Fusion::kNone,
-                        .qk_norm = c.use_qk_norm ? span : kNone,
-                        .norm = norm},
-          .mlp = {c.mlp_dim, c.mlp_activations, c.mlp_bias, c.fused_mlp},
-          .experts = {RouterOf(c), c.moe_mlp_dim, c.mlp_activations, c.mlp_bias},
-          .shared_experts = {c.shared_experts * c.moe_mlp_dim, c.mlp_activations, c.mlp_bias, c.fused_mlp}};
+  Parts parts{.norm = norm,
+              .attention = {.query_heads = c.num_query_heads,
+                            .kv_heads = c.num_kv_heads,
+                            .head_size = c.head_dim,
+                            .scale = 1 / std::sqrt(divisor),
+                            .soft_cap = c.attn_logits_soft_cap,
+                            .qkv_bias = c.attention_bias,
+                            .out_bias = c.attention_bias,
+                            .fusion = c.fused_qkv ? Fusion::kHeadsInARow : Fusion::kNone,
+                            .qk_norm = c.use_qk_norm ? span : kNone,
+                            .norm = norm},
+              .mlp = {c.mlp_dim, c.mlp_activations, c.mlp_bias, c.fused_mlp},
+              .experts = {RouterOf(c), c.moe_mlp_dim, c.mlp_activations, c.mlp_bias},
+              .shared_experts = {c.shared_experts * c.moe_mlp_dim, c.mlp_activations, c.mlp_bias, c.fused_mlp}};
+  parts.attention.norm.learned = c.qk_norm_with_scale;
+  parts.mlp.float32 = parts.experts.float32 = parts.shared_experts.float32 = c.activations_in_float32;
+  parts.experts.fused = c.prefuse_moe_weights;
+  parts.experts.float32_sum = c.float32_weight_sum;
+  parts.shared_experts.initial_gain = parts.experts.router.initial_gain;
+  return parts;
 }
 
 Parts FoldedParts(const Config& c) {

@@ -1,7 +1,5 @@
 #include "weft/nn/experts.h"
 
-#include <cmath>
-
 #include "weft/graph/ops/activation.h"
 #include "weft/graph/ops/elementwise.h"
 #include "weft/graph/ops/layout.h"
@@ -11,7 +9,17 @@
 namespace weft {
 namespace {
 
-Initializer ByFanIn(int64_t inputs) { return Initializer::Truncated(InverseRoot(inputs)); }
+Initializer ByFanIn(int64_t inputs, const ExpertsOptions& o) {
+  return Initializer::Truncated(o.router.initial_gain * InverseRoot(inputs));
+}
+
+// Of y [batch, length, active, width].
+Tensor SumOfChoices(const Tensor& y, bool float32) {
+  if (float32) return Sum(y, 2);
+  Tensor sum = Slice(y, 2, 0, 1);
+  for (int64_t i = 1; i < y.size(2); ++i) sum = sum + Slice(y, 2, i, i + 1);
+  return sum;
+}
 
 }  // namespace
 
@@ -21,7 +29,7 @@ Tensor Experts(const Scope& scope, const Tensor& x, const Routing& routing, cons
   const Dim embed{axes::kEmbedExperts, x.size(-1)};
   const Dim mlp{axes::kMlpExperts, o.width};
   const auto product = [&](const std::string& name, const Tensor& rows, const Dim& from, const Dim& to) {
-    return RoutedProduct(rows, Cast(scope.Weight(name, {experts, from, to}, ByFanIn(from.size)), x.dtype()), ids);
+    return RoutedProduct(rows, Cast(scope.Weight(name, {experts, from, to}, ByFanIn(from.size, o)), x.dtype()), ids);
   };
   const auto bias = [&](const std::string& name, int64_t size) {
     return Cast(scope.Weight(name + "_bias", {experts, {"", size}}, Initializer::Constant(0)), x.dtype());
@@ -36,13 +44,17 @@ Tensor Experts(const Scope& scope, const Tensor& x, const Routing& routing, cons
 
   Tensor rows = ForEachChoice(x, o.router.active);
   if (o.weighs_inputs) rows = rows * weights;
-  const auto branch = [&](const std::string& name) {
-    const Tensor y = product(name, rows, embed, mlp);
-    return (o.bias ? y + RoutedRows(bias(name, o.width), ids) : y).Named("mlp" + name);
+  const Tensor both = o.fused ? product("wi", rows, embed, {axes::kMlpExperts, 2 * o.width}) : Tensor();
+  const auto branch = [&](int64_t i) {
+    const std::string name = fmt::format("wi_{}", i);
+    Tensor y = both ? Slice(both, 3, i * o.width, (i + 1) * o.width) : product(name, rows, embed, mlp);
+    y = (o.bias ? y + RoutedRows(bias(name, o.width), ids) : y).Named("mlp" + name);
+    return o.float32 ? Cast(y, kF32) : y;
   };
-  const Tensor gate = branch("wi_0");
-  const Tensor up = branch("wi_1");
-  const Tensor hidden = o.hidden ? o.hidden(gate, up) : Gate(o.activations[0], gate, Activate(o.activations[1], up));
+  const Tensor gate = branch(0);
+  const Tensor up = branch(1);
+  const Tensor hidden =
+      Cast(o.hidden ? o.hidden(gate, up) : Gate(o.activations[0], gate, Activate(o.activations[1], up)), x.dtype());
 
   // Weighing the hidden value is the same as weighing the output, and spares the backward pass that output.
   Tensor y = product("wo", o.weighs_inputs ? hidden : hidden * weights, mlp, embed);
@@ -50,7 +62,7 @@ Tensor Experts(const Scope& scope, const Tensor& x, const Routing& routing, cons
     const Tensor offsets = bias("wo", embed.size);
     y = y + (o.weighs_inputs ? RoutedRows(offsets, ids) : RoutedProduct(weights, ExpandDims(offsets, 1), ids));
   }
-  return Squeeze(Sum(y, 2), 2).WithAxes(axes::Residual()).Named("mlpwo");
+  return Squeeze(SumOfChoices(y, o.float32_sum), 2).WithAxes(axes::Residual()).Named("mlpwo");
 }
 
 Tensor Experts(const Scope& scope, const Pass& pass, const Tensor& x, const ExpertsOptions& o) {
@@ -68,7 +80,7 @@ Tensor RoutedAndGatedShared(const Scope& scope, const Pass& pass, const Tensor& 
   Tensor y = Experts(scope / "routed_experts", pass, x, routed);
   if (shared.width <= 0) return y;
   const Tensor gate = Dense(scope / "shared_expert_gate", x, {{axes::kEmbed, x.size(-1)}}, {{"", 1}},
-                            ByFanIn(x.size(-1)), /*bias=*/false, {axes::Tokens()[0], axes::Tokens()[1], ""});
+                            ByFanIn(x.size(-1), routed), /*bias=*/false, {axes::Tokens()[0], axes::Tokens()[1], ""});
   return y + Sigmoid(gate) * Mlp(scope / "shared_expert", pass, x, shared);
 }
 

@@ -70,7 +70,8 @@ Tensor NormHeads(const Scope& scope, const Tensor& x, const SelfAttentionOptions
 Tensors ProjectHidden(const Scope& scope, const Tensor& x, const MlpOptions& o) {
   const auto project = [&](const std::string& name, const Dims& outputs, Axes axes) {
     return Dense(scope / name, x, {{axes::kEmbed, x.size(-1)}}, outputs,
-                 First(Initializer::Truncated(InverseRoot(x.size(-1))), o.starts_at_zero), o.bias, std::move(axes))
+                 First(Initializer::Truncated(o.initial_gain * InverseRoot(x.size(-1))), o.starts_at_zero), o.bias,
+                 std::move(axes))
         .Named("mlp" + name);
   };
   const int64_t count = std::ssize(o.activations);
@@ -134,13 +135,16 @@ Tensor SelfAttention(const Scope& scope, const Pass& pass, const Tensor& x, cons
 }
 
 Tensor Mlp(const Scope& scope, const Pass& pass, const Tensor& x, const MlpOptions& o) {
-  const Tensors branches = ProjectHidden(scope, x, o);
+  Tensors branches = ProjectHidden(scope, x, o);
+  for (Tensor& branch : branches) branch = o.float32 ? Cast(branch, kF32) : branch;
   const Tensor hidden = o.hidden ? o.hidden(branches[0], branches[1])
                         : branches.size() == 2
                             ? Gate(o.activations[0], branches[0], Activate(o.activations[1], branches[1]))
                             : Activate(o.activations[0], branches[0]);
-  return Dense(scope / "wo", pass.Dropout(scope, hidden), {{axes::kMlp, o.width}}, {{axes::kEmbed, x.size(-1)}},
-               Last(Initializer::Truncated(InverseRoot(o.width)), o.starts_at_zero), o.bias, axes::Residual())
+  return Dense(scope / "wo", pass.Dropout(scope, Cast(hidden, x.dtype())), {{axes::kMlp, o.width}},
+               {{axes::kEmbed, x.size(-1)}},
+               Last(Initializer::Truncated(o.initial_gain * InverseRoot(o.width)), o.starts_at_zero), o.bias,
+               axes::Residual())
       .Named("mlpwo");
 }
 

@@ -46,6 +46,12 @@ Tensor Choose(Tensor merits, const RouterOptions& o) {
   return TopK(merits, o.active).indices;
 }
 
+// The lot follows from a token, its position and the layer, so it is the same on any mesh and in decoding.
+Tensor DrawExperts(const Scope& scope, const Pass& pass, const RouterOptions& o) {
+  const Tensor key = scope.Fork(ExpandDims(Hash(pass.tokens, pass.positions), 2));
+  return TopK(Cast(Hash(key, Iota({o.experts}, 0)), kF32), o.active).indices;
+}
+
 // The mean over rows of experts * sum(share of the row's choices * mean probability), which is 1 for an even load.
 // Nothing follows the sum over rows, of which a pipeline has only some at a time.
 SideLoss BalanceLoss(const Tensor& taken, const Tensor& probabilities, const Tensor& real, const RouterOptions& o) {
@@ -90,13 +96,14 @@ Routing Route(const Scope& scope, const Pass& pass, const Tensor& x, const Route
   const Scope gate = scope / "gate";
   const Dim outputs{"", o.experts};
   const Tensor logits = Cast(Dense(gate, o.float32 ? Cast(x, kF32) : x, {{axes::kEmbedRouter, x.size(-1)}}, {outputs},
-                                   Initializer::Truncated(InverseRoot(x.size(-1))), o.bias == Bias::kOfLogits,
-                                   {axes::Tokens()[0], axes::Tokens()[1], ""}),
+                                   Initializer::Truncated(o.initial_gain * InverseRoot(x.size(-1))),
+                                   o.bias == Bias::kOfLogits, {axes::Tokens()[0], axes::Tokens()[1], ""}),
                              kF32);
   const Tensor scores = Scores(logits, o.score);
   const Tensor merits = o.bias == Bias::kOfChoice ? scores + gate.Buffer("bias", {outputs}) : scores;
   // Logits rank as scores do, and have no ties from rounding.
   Tensor experts = chosen ? chosen : Choose(o.bias == Bias::kOfChoice || o.groups > 1 ? merits : logits, o);
+  if (o.random) experts = DrawExperts(scope, pass, o);
 
   Tensor weights = TakeAlong(scores, experts);
   if (o.normalize) weights = o.score == Score::kSoftmax ? Softmax(TakeAlong(logits, experts)) : Normalized(weights);

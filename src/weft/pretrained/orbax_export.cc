@@ -46,6 +46,7 @@ NamedArrays Convert(const NamedArrays& weights, const Config& from, Config& to) 
 void ExportOrbax(Config config, const Pretrained& model, const Path& folder) {
   RequireNewFolder(folder);
   config = RequireTextOnly(config, "Orbax");
+  if (config.force_unroll) config.scan_layers = false;
   auto [target, keys, lost] = WriteMaxTextConfig(config);
   Require<UsageError>(KnowsMaxTextsLayout(target), "Weft does not write Orbax checkpoints of decoder_block={}",
                       target.decoder_block);
@@ -73,7 +74,9 @@ void ExportOrbax(Config config, const Pretrained& model, const Path& folder) {
   MakeFolder(folder);
   if (tokenizer) tokenizer->Save(folder);
   WriteFile(folder / kKeysFile, fmt::format("{}\n", fmt::join(keys, "\n")));
-  orbax::WriteCheckpoint(folder, arrays, make, fmt::format(R"({{"scan_layers": {}}})", target.scan_layers));
+  orbax::WriteCheckpoint(folder, arrays, make, fmt::format(R"({{"scan_layers": {}}})", target.scan_layers),
+                         {.ocdbt = config.checkpoint_storage_use_ocdbt && config.IsSet("checkpoint_storage_use_ocdbt"),
+                          .zarr3 = config.checkpoint_storage_use_zarr3});
 
   for (std::string& key : keys) {
     if (key.find('[') != key.npos) key = fmt::format("'{}'", key);

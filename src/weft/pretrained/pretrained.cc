@@ -9,6 +9,7 @@
 #include "weft/checkpoint/checkpoint.h"
 #include "weft/checkpoint/orbax/folder.h"
 #include "weft/checkpoint/recover.h"
+#include "weft/config/derived.h"
 #include "weft/config/keys.h"
 #include "weft/hub/source.h"
 #include "weft/models/checks.h"
@@ -57,6 +58,9 @@ class Checkpoint final : public Pretrained {
 
 std::unique_ptr<Pretrained> OpenStored(const std::string& source, const Config& given) {
   if (Source::IsHub(source) || Inspect(Path(source) / "config.json").exists()) return OpenHubModel(source);
+  Require<UsageError>(given.source_checkpoint_layout == "orbax" || source != given.load_parameters_path,
+                      "source_checkpoint_layout={} reads a Hugging Face model, and {} has no config.json",
+                      given.source_checkpoint_layout, source);
   if (const std::optional<Path> tree = orbax::FindTree(source)) {
     Require<UsageError>(
         !given.checkpoint_is_quantized,
@@ -118,6 +122,7 @@ void AdoptModel(Config& config, const Config& from) {
     Require<UsageError>(name != "decoder_block" && name != "weight_form", "{}. Leave it unset", change);
     Log("warning: {}", change);
   }
+  CheckDerived(config, /*devices_known=*/false);
 }
 
 std::string ListFaults(Strings faults) {

@@ -17,7 +17,7 @@ class Quantizer {
     Strings names;
     for (const Weight& weight : weights) {
       if (!IsPlainProjection(weight)) continue;
-      const Tensor kernel = pruned_[weight.parameter] = Prune(config, weight.parameter);
+      const Tensor kernel = pruned_[weight.parameter] = PruneOnSchedule(weight);
       kernels_[kernel] = names.emplace_back(weight.name.substr(0, weight.name.rfind('/')));
       if (config.quantization != "intmp") pending_[names.back()] = SchemeOf(config);
     }
@@ -37,6 +37,23 @@ class Quantizer {
     ScanBuilder scan;
     int64_t length;
   };
+
+  // A mask that outlasts its step is state. It marks what is dropped, so that its first zeros drop nothing.
+  Tensor PruneOnSchedule(const Weight& weight) {
+    const Tensor& kernel = weight.parameter;
+    const int64_t start = config_.IsSet("weight_sparsity_start_step") ? config_.weight_sparsity_start_step : 0;
+    const int64_t period = config_.IsSet("weight_sparsity_update_step") ? config_.weight_sparsity_update_step : 1;
+    const bool scheduled = config_.weight_sparsity_n > 0 && (start > 0 || period > 1);
+    if (!scheduled || step_ == nullptr || !step_->number) return Prune(config_, kernel);
+    const Tensor since = step_->number - static_cast<double>(start + 1);
+    Tensor dropped = Less(-1, since) * (1 - Survivors(config_, kernel));
+    if (period > 1) {
+      const Tensor kept = Parameter(kernel.type().As(kI32));
+      dropped = Select(Equal(Remainder(since, static_cast<double>(period)), 0), dropped, kept);
+      step_->masks[weight.name] = {kept, dropped};
+    }
+    return Select(dropped, 0, kernel);
+  }
 
   RewriteRule Rule() {
     return [this](const Node& node, const Tensors& inputs) {

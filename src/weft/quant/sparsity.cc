@@ -18,8 +18,7 @@ bool IsPlainProjection(const Weight& weight) {
          !has("_encoder/");
 }
 
-Tensor Prune(const Config& config, const Tensor& kernel) {
-  if (config.weight_sparsity_n == 0) return kernel;
+Tensor Survivors(const Config& config, const Tensor& kernel) {
   const int64_t m = config.weight_sparsity_m;
   Require<UsageError>(m > 0 && kernel.size(-1) % m == 0,
                       "weight_sparsity_m is {}, and must divide the last axis of each kernel, which is {} in {}", m,
@@ -35,7 +34,11 @@ Tensor Prune(const Config& config, const Tensor& kernel) {
     const Tensor wins = Less(magnitude, other) + Equal(magnitude, other) * Less(static_cast<double>(i), place);
     ahead = ahead ? ahead + wins : wins;
   }
-  return Select(Reshape(Less(ahead, static_cast<double>(config.weight_sparsity_n)), kernel.shape()), kernel, 0);
+  return Reshape(Less(ahead, static_cast<double>(config.weight_sparsity_n)), kernel.shape());
+}
+
+Tensor Prune(const Config& config, const Tensor& kernel) {
+  return config.weight_sparsity_n == 0 ? kernel : Select(Survivors(config, kernel), kernel, 0);
 }
 
 }  // namespace weft

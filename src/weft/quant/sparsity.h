@@ -11,8 +11,11 @@ bool IsProjection(const Weight& weight);
 // Those of them that every pass uses in one plain product, and that so can be quantized, pruned and packed.
 bool IsPlainProjection(const Weight& weight);
 
-// The kernel with only the weight_sparsity_n largest of every weight_sparsity_m along its last axis. The others are
-// zero, and get no gradient. Of equal ones the earlier stays.
+// int32: ones at the weight_sparsity_n largest of every weight_sparsity_m along the kernel's last axis. Of equal ones
+// the earlier stays.
+Tensor Survivors(const Config& config, const Tensor& kernel);
+
+// The kernel with only those. The others are zero, and get no gradient.
 Tensor Prune(const Config& config, const Tensor& kernel);
 
 }  // namespace weft

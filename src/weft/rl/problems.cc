@@ -41,25 +41,6 @@ std::string ListFields(const Value& object) {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
-// As Python's str.format does.
-std::string Fill(std::string_view text, const std::map<std::string, std::string_view>& values) {
-  std::string filled;
-  while (!text.empty()) {
-    const bool doubled = text.starts_with("{{") || text.starts_with("}}");
-    if (doubled || text[0] != '{') {
-      filled += text[0];
-      text.remove_prefix(doubled ? 2 : 1);
-      continue;
-    }
-    const std::string name(text.substr(1, text.find('}') - 1));
-    Require<UsageError>(values.contains(name) && text.size() > name.size() + 1,
-                        "data_template_path: {{{:.40}}} stands for nothing. Write a brace twice to keep it", name);
-    filled += values.at(name);
-    text.remove_prefix(name.size() + 2);
-  }
-  return filled;
-}
-
 // GSM8K has its working before the marks.
 Strings AnswersIn(const Value& field) {
   Strings answers;
@@ -108,14 +89,16 @@ ProblemReader::ProblemReader(const Config& c, Tokenizer tokenizer)
     wording_ = wording.text();
     if (instruction.is(Value::kString)) instruction_ = instruction.text();
     const auto with = [&](std::string_view text) {
-      return Fill(wording_, {{"system_prompt", ""}, {"question", text}});
+      return jinja::Fill(wording_, {{"system_prompt", ""}, {"question", text}}, "data_template_path");
     };
     Require<UsageError>(with("a") != with("b"), "the TEMPLATE in {} leaves out {{question}}", path);
   }
-  instruction_ = Fill(instruction_, {{"reasoning_start_token", c.reasoning_start_token},
-                                     {"reasoning_end_token", c.reasoning_end_token},
-                                     {"solution_start_token", c.solution_start_token},
-                                     {"solution_end_token", c.solution_end_token}});
+  instruction_ = jinja::Fill(instruction_,
+                             {{"reasoning_start_token", c.reasoning_start_token},
+                              {"reasoning_end_token", c.reasoning_end_token},
+                              {"solution_start_token", c.solution_start_token},
+                              {"solution_end_token", c.solution_end_token}},
+                             "data_template_path");
 }
 
 Problem ProblemReader::Read(std::string_view text) const {
@@ -139,7 +122,9 @@ Problem ProblemReader::Read(std::string_view text) const {
   Require(!needs_answer_ || !problem.answers.empty(),
           "the record has no answer to reward: it has {}. Give it a field named answer, or set reward_program",
           ListFields(record));
-  messages.back() = Message("user", Fill(wording_, {{"system_prompt", instruction_}, {"question", problem.question}}));
+  messages.back() = Message(
+      "user",
+      jinja::Fill(wording_, {{"system_prompt", instruction_}, {"question", problem.question}}, "data_template_path"));
   if (!system_prompt_.empty() && RoleOf(messages[0]) != "system") {
     messages.insert(messages.begin(), Message("system", system_prompt_));
   }

@@ -36,6 +36,8 @@ std::set<std::string_view> KeysThatMayChange() {
                                   "learning_rate_schedule_steps"};
   keys.insert({"per_device_batch_size", "gradient_accumulation_steps"});  // Their product with the devices is compared.
   keys.insert({"eval_image_column", "eval_audio_column", "image_patches_per_row", "audio_chunks_per_row"});
+  keys.insert({"tokenizer_type", "generate_padding_batch_train", "generate_padding_batch_eval",
+               "mtp_eval_target_module", "use_tunix_gradient_accumulation"});  // As the accumulation itself may change.
   keys.insert({"reward_program", "reward_worker_timeout_seconds", "num_batches"});
   for (const char* group :
        {"Run", "Monitoring", "Precision and memory", "Hardware", "Sharding", "Data as MaxText names it", "Checkpoints",
@@ -44,8 +46,9 @@ std::set<std::string_view> KeysThatMayChange() {
       if (!key.starts_with("diloco_")) keys.insert(key);
     }
   }
-  for (const char* key : {"dtype", "weight_dtype", "logits_dot_in_fp32", "enable_diloco", "olmo_apply_ngram_filter",
-                          "load_parameters_path", "load_full_state_path"}) {
+  for (const char* key :
+       {"dtype", "weight_dtype", "logits_dot_in_fp32", "activations_in_float32", "cast_logits_to_fp32", "enable_diloco",
+        "olmo_apply_ngram_filter", "load_parameters_path", "load_full_state_path"}) {
     keys.erase(key);
   }
   return keys;

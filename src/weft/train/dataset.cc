@@ -9,6 +9,7 @@
 #include "weft/base/log.h"
 #include "weft/cluster/agree.h"
 #include "weft/config/data_keys.h"
+#include "weft/config/keys.h"
 #include "weft/data/packed_rows.h"
 #include "weft/data/shard_rows.h"
 #include "weft/data/share_entry.h"
@@ -35,6 +36,12 @@ std::shared_ptr<CacheEntry> TokenizeSoundly(const Corpus& corpus, const Tokenize
   }
 }
 
+// A count of threads that the user gave for training, or by the same key with _eval for evaluation. Else -1.
+int GivenThreads(const Config& config, std::string key, bool training) {
+  if (!training) key += "_eval";
+  return config.IsSet(key) ? std::stoi(FindKey(key)->Get(config)) : -1;
+}
+
 PackingType PackingOf(const Config& config) {
   if (!config.packing || config.grain_packing_type == "best_fit") return PackingType::kBestFit;
   return config.grain_packing_type == "first_fit" ? PackingType::kFirstFit : PackingType::kConcat;
@@ -49,8 +56,14 @@ Path DataCacheFolder(const Config& config) {
   return UserCache() / "tokens";
 }
 
+int64_t SampleBytes(const Config& config) {
+  return config.IsSet("max_corpus_chars") ? config.max_corpus_chars : kSampleBytes;
+}
+
 Dataset::Dataset(const Config& config, DataUse use)
     : config_(config), use_(use), training_(use == DataUse::kTraining), options_{.cache = DataCacheFolder(config)} {
+  const int workers = GivenThreads(config, "grain_worker_count", training_);
+  if (workers >= 0) options_.threads = std::clamp(workers, 1, options_.threads);
   if (!cluster::IsFirst()) return;
   for (DataSource& source : FindSources(config, use, ReadsExamples(config))) parts_.push_back({std::move(source)});
   for (Part& part : parts_) {
@@ -144,7 +157,8 @@ Tokenizer Dataset::TrainTokenizer() const {
   Require<UsageError>(!HasExamples(),
                       "there is no model to start from. Name one, as in `weft sft hf://owner/name train_files=...`, or "
                       "set tokenizer_path to train a new one");
-  if (parts_.size() == 1 && parts_[0].corpus) return weft::TrainTokenizer(*parts_[0].corpus, config_.vocab_size);
+  if (parts_.size() == 1 && parts_[0].corpus)
+    return weft::TrainTokenizer(*parts_[0].corpus, config_.vocab_size, SampleBytes(config_));
   CorpusOptions all;
   for (const Part& part : parts_) {
     if (!part.corpus || !FirstText(*part.corpus)) {
@@ -153,7 +167,7 @@ Tokenizer Dataset::TrainTokenizer() const {
     const Strings before = std::exchange(all, part.corpus->options()).patterns;
     all.patterns.insert(all.patterns.begin(), before.begin(), before.end());
   }
-  return weft::TrainTokenizer(Corpus(all), config_.vocab_size);
+  return weft::TrainTokenizer(Corpus(all), config_.vocab_size, SampleBytes(config_));
 }
 
 int64_t Dataset::Read(const std::optional<Tokenizer>& tokenizer, int64_t vocab_size) {
@@ -287,9 +301,11 @@ std::shared_ptr<RowBatches> Dataset::Batches(int64_t epochs) {
     std::shared_ptr<Rows> rows = FromFirst(part.corpus.has_value()) ? ShareDocuments(part) : ShareShards(part);
     sources.push_back({std::move(rows), FromFirst(part.named.weight), part.named.name});
   }
-  return std::make_shared<RowBatches>(std::move(sources),
-                                      RowOptions{config_.max_target_length, training_ && config_.enable_data_shuffling,
-                                                 static_cast<uint64_t>(config_.data_shuffle_seed), epochs});
+  const int readers = GivenThreads(config_, "grain_num_threads", training_);
+  return std::make_shared<RowBatches>(
+      std::move(sources),
+      RowOptions{config_.max_target_length, training_ && config_.enable_data_shuffling,
+                 static_cast<uint64_t>(config_.data_shuffle_seed), epochs, readers < 0 ? 0 : std::max(readers, 1)});
 }
 
 }  // namespace weft

@@ -13,6 +13,9 @@ namespace weft {
 // Where tokens are kept.
 Path DataCacheFolder(const Config& config);
 
+// How much text a tokenizer is trained on.
+int64_t SampleBytes(const Config& config);
+
 // The data to train or evaluate on, on its way from files to batches. Only the first process finds and reads the files,
 // so until Batches the others' is empty.
 class Dataset {

@@ -27,6 +27,7 @@ bool IsWanted(const Value& message, bool even_if_blank) {
 }  // namespace
 
 ExampleOptions ExampleOptionsOf(const Config& config, DataUse use) {
+  if (!config.formatting_func_path.empty()) return {.format = QuestionFormat(config)};
   return {.columns = NamedColumns(config, use),
           .pairs = config.use_dpo,
           .always_chat = config.use_chat_template,
@@ -51,7 +52,7 @@ std::string ExampleEncoder::Recipe() const {
                      options_.always_chat, answers_only_, config_.chat_template_kwargs,
                      FindChatTemplate(tokenizer_, "default").value_or(""),
                      FindChatTemplate(tokenizer_, "tool_use").value_or("")) +
-         media_recipe_ + (options_.as_vision_sft ? " asks" : "");
+         media_recipe_ + (options_.as_vision_sft ? " asks" : "") + (options_.format ? options_.format->Recipe() : "");
 }
 
 const ChatTemplate& ExampleEncoder::RequireChat() const {

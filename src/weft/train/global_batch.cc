@@ -43,21 +43,6 @@ void KeepGlobalBatch(Config& config, int64_t rows) {
   }
 }
 
-// Each stage lasts until it has had its share of the samples.
-int64_t RowsAt(const Config& c, int64_t full, int64_t step) {
-  if (!c.enable_rampup_batch_size) return full;
-  const double range = c.per_device_batch_size - c.per_device_batch_size_start;
-  const int64_t stages = std::llround(range / c.per_device_batch_size_increment);
-  const double samples = static_cast<double>(c.global_rampup_samples) / static_cast<double>(stages);
-  for (int64_t stage = 0; stage < stages; ++stage) {
-    const double size = c.per_device_batch_size_start + static_cast<double>(stage) * c.per_device_batch_size_increment;
-    const double rows = std::max(std::round(static_cast<double>(full) * size / c.per_device_batch_size), 1.0);
-    step -= static_cast<int64_t>(std::ceil(samples / rows));
-    if (step < 0) return static_cast<int64_t>(rows);
-  }
-  return full;
-}
-
 int64_t StepsFor(const Config& config, int64_t full, int64_t rows) {
   int64_t steps = 0;
   while (rows > 0 && RowsAt(config, full, steps) < full) rows -= RowsAt(config, full, steps++);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/config/config.h"
+#include "weft/config/rampup.h"
 #include "weft/data/batch.h"
 
 namespace weft {
@@ -9,9 +9,6 @@ namespace weft {
 // A device gets no more rows at a time than the config gave it, if the mesh allows, and otherwise as few as it can.
 // If the mesh cannot cut that many, the step gets more, which ReadRows leaves empty.
 void KeepGlobalBatch(Config& config, int64_t rows);
-
-// The rows that step number `step` trains on: `full`, once the batch has ramped up.
-int64_t RowsAt(const Config& config, int64_t full, int64_t step);
 
 // The steps that it takes to train on that many `rows`.
 int64_t StepsFor(const Config& config, int64_t full, int64_t rows);

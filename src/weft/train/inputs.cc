@@ -12,6 +12,7 @@
 #include "weft/cluster/agree.h"
 #include "weft/config/data_keys.h"
 #include "weft/data/inspect.h"
+#include "weft/data/padded_batches.h"
 #include "weft/data/read_ahead.h"
 #include "weft/data/synthetic.h"
 #include "weft/train/choices.h"
@@ -70,6 +71,11 @@ void StopAtEndOfTurn(Config& config, const Dataset& train, const std::optional<T
   if (missing) Log("The template ends a turn with {:?}, which joins eos_token_ids", tokenizer->Bytes(*end));
 }
 
+std::unique_ptr<BatchSource> Supply(std::shared_ptr<BatchSource> batches, int64_t workers, bool pads) {
+  if (workers != 0) batches = std::make_shared<ReadAhead>(std::move(batches));
+  return std::make_unique<PaddedBatches>(std::move(batches), pads);
+}
+
 // How many pieces a row has follows from its length, so at first it is known only whether it has any.
 ByKind AnyPieces(const Dataset& data) {
   ByKind pieces = data.CountAttachments();
@@ -82,7 +88,7 @@ std::unique_ptr<BatchSource> OpenEvaluation(Config& config, Dataset& data) {
   config.eval_patches_per_row = batches->MostPieces()[0];
   config.eval_chunks_per_row = batches->MostPieces()[1];
   batches->FillExtrasWith(MediaFiller(WithRoomOfEvaluation(config)));
-  return std::make_unique<ReadAhead>(batches);
+  return Supply(batches, config.grain_worker_count_eval, config.generate_padding_batch_eval && config.eval_steps > 0);
 }
 
 // `run` is null if nothing is to be trained.
@@ -140,14 +146,15 @@ Inputs OpenFiles(Config& config, const RunFolder* run, const Pretrained* start, 
   for (const std::string& line : SummarizeData(*batches, config.max_target_length)) Log("Data: {}", line);
   choices.Report();
   if (config.IsSet("num_epoch") && config.TotalSteps() > steps_of_data) {
-    Log("warning: num_epoch={} lasts {} steps, so the run will end before steps={}. Unset num_epoch to repeat the data",
-        config.num_epoch, steps_of_data, config.TotalSteps());
+    Log("warning: num_epoch={} lasts {} steps, so the run will {} steps={}. Unset num_epoch to repeat the data",
+        config.num_epoch, steps_of_data, config.generate_padding_batch_train ? "train on padding up to" : "end before",
+        config.TotalSteps());
   } else if (!counts_epochs) {
     const double passes = static_cast<double>(config.TotalSteps() * rows_per_step) / static_cast<double>(rows);
     Log("{} steps {} the data {:.2f} times (epochs)", config.TotalSteps(), passes > 1 ? "repeat" : "read", passes);
   }
   inputs.rows = batches;
-  inputs.train = std::make_unique<ReadAhead>(batches);
+  inputs.train = Supply(batches, config.grain_worker_count, config.generate_padding_batch_train);
   return inputs;
 }
 

@@ -80,6 +80,11 @@ void LogStep(int64_t step, const Metrics& m) {
       m.at("learning/lm_loss"), m.at("learning/perplexity"), side_losses, Further(m, "", ": "));
 }
 
+void LogProfiledStep(int64_t step, const Metrics& m) {
+  Log("completed profiler activation/deactivation step: {}, total_weights: {:.0f}, loss: {:.3f}", step,
+      m.at("learning/total_weights"), m.at("learning/loss"));
+}
+
 void LogEvaluation(int64_t step, const Metrics& m) {
   if (m.contains("eval/reward")) {
     std::string shares;
@@ -89,10 +94,12 @@ void LogEvaluation(int64_t step, const Metrics& m) {
     return Log("Evaluated {:.0f} held-out prompts {}: reward={:.3f}{}", m.at("eval/prompts"),
                step < 0 ? "before training" : fmt::format("after step {}", step), m.at("eval/reward"), shares);
   }
-  const std::string z_loss =
-      m.contains("eval/avg_z_loss") ? fmt::format(", avg_z_loss={:.3f}", m.at("eval/avg_z_loss")) : "";
+  std::string more;
+  for (const std::string name : {"avg_z_loss", "avg_mtp_acceptance_rate_percent"}) {
+    if (m.contains("eval/" + name)) more += fmt::format(", {}={:.3f}", name, m.at("eval/" + name));
+  }
   Log("Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={:.0f}{}{}", step,
-      m.at("eval/avg_loss"), m.at("eval/avg_perplexity"), m.at("eval/total_weights"), z_loss, Further(m, "eval/", "="));
+      m.at("eval/avg_loss"), m.at("eval/avg_perplexity"), m.at("eval/total_weights"), more, Further(m, "eval/", "="));
 }
 
 void LogProfile(std::vector<OpTime> times, int64_t steps) {

@@ -8,6 +8,7 @@ namespace weft {
 
 void LogPlan(const Config& config, const TrainStep& step, const Backend& backend);
 void LogStep(int64_t step, const Metrics& metrics);
+void LogProfiledStep(int64_t step, const Metrics& metrics);  // Without its speed.
 void LogEvaluation(int64_t step, const Metrics& metrics);
 void LogProfile(std::vector<OpTime> times, int64_t steps);
 

@@ -224,8 +224,9 @@ class Loop {
                     {"perf/per_device_tokens", filled * tokens_},
                     {"perf/per_device_tokens_per_sec", filled * tokens_ / seconds}});
     Begin(phase, "writing the metrics of", next_);
-    LogStep(next_, metrics);
+    (config_.hide_profiler_step_metric && profiler_.IsAtEdge(next_) ? LogProfiledStep : LogStep)(next_, metrics);
     Record(next_, metrics);
+    if (config_.IsSet("log_period") && (next_ + 1) % config_.log_period == 0) SyncEarly();
     CheckFinite(metrics);
     TellCaller(next_, metrics);
     Begin(phase, "ending", next_++);
@@ -308,6 +309,16 @@ class Loop {
   void WriteExtras(const Path& checkpoint) {
     if (inputs_.tokenizer) inputs_.tokenizer->Save(checkpoint);
     SyncRecords();
+  }
+
+  // The next checkpoint tries again, so a store that is away for a moment does not end the run.
+  void SyncEarly() {
+    try {
+      SyncRecords();
+      Log("The metrics up to step {} are saved", next_);
+    } catch (const Error& error) {
+      Log("warning: {}", error.what());
+    }
   }
 
   void SyncRecords() {

@@ -39,17 +39,27 @@ void CheckTerms(const std::string& objective, const Terms& terms) {
                       objective);
 }
 
+Totals CountScored(const Columns& rows) {
+  const Tensor by_segment = SumBySegment(Cast(rows.scored, kF32), rows.segments);
+  return {Cast(SumAll(rows.scored), kF32), Cast(SumAll(Less(0, by_segment)), kF32)};
+}
+
+// For one of so many parts that weigh alike.
+Totals Divisors(const Totals& counts, int64_t parts) {
+  const auto divisor = [&](const Tensor& count) { return Max(count, 1) * static_cast<double>(parts); };
+  return {divisor(counts.tokens), divisor(counts.sequences)};
+}
+
 // A part of a batch is its columns, and after them any keys of dropout.
 class Tracer {
  public:
   Tracer(const Config& config, Variables& variables, const Tensors& batch)
       : config_(config), variables_(variables), whole_(ColumnsOf(batch)), method_(MethodOf(config)) {
     variables.gathers = true;
-    const Tensor by_segment = SumBySegment(Cast(batch[kScored], kF32), batch[kSegments]);
-    const Tensor sequences = Cast(SumAll(Less(0, by_segment)), kF32);
-    objective_.scored_tokens = Cast(SumAll(batch[kScored]), kF32);
-    objective_.count = method_.by_sequence ? sequences : objective_.scored_tokens;
-    totals_ = {Max(objective_.scored_tokens, 1), Max(sequences, 1)};
+    const Totals counts = CountScored(whole_);
+    objective_.scored_tokens = counts.tokens;
+    objective_.count = method_.by_sequence ? counts.sequences : counts.tokens;
+    totals_ = Divisors(counts, 1);
   }
 
   // The loss, then the metrics, then the statistics. Side losses are no part of an evaluation's loss.
@@ -58,7 +68,9 @@ class Tracer {
     const Columns rows = ColumnsOf({part.begin(), extras_end});
     StepModels models(config_, variables_, objective_.fixed, rows, step,
                       extras_end == part.end() ? Tensor() : *extras_end);
-    Terms terms = method_.terms(config_, models, rows, totals_, step != nullptr ? step->number : Tensor());
+    const bool by_part = step != nullptr && config_.use_tunix_gradient_accumulation;
+    const Totals totals = by_part ? Divisors(CountScored(rows), config_.gradient_accumulation_steps) : totals_;
+    Terms terms = method_.terms(config_, models, rows, totals, step != nullptr ? step->number : Tensor());
     if (!config_.objective.empty()) CheckTerms(config_.objective, terms);
     objective_.metrics = std::move(terms.metrics);
     for (const auto& [name, term] : SideTerms(variables_.losses, whole_.segments, whole_.scored)) {
@@ -179,6 +191,7 @@ Objective TraceGradients(const Config& config, Variables& variables, Tensors bat
     Tensor& gradient = objective.gradients.emplace_back(trained ? *next++ : Tensor());
     if (trained && gradient.dtype() == kF32) gradient = Cast(gradient, ParseDType(config.grad_dtype));
   }
+  for (const auto& [name, mask] : quantized.masks) objective.states["sparsity/" + name] = mask;
   for (const auto& [name, delayed] : quantized.scales) {
     objective.states["fp8/" + name + "_scale"] = {delayed.scale, delayed.Current()};
     objective.states["fp8/" + name + "_amax_history"] = {delayed.history, delayed.Record(*next++)};

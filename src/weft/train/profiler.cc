@@ -18,7 +18,7 @@ Profiler::Profiler(const Config& config, int64_t first_step)
 }
 
 void Profiler::Reach(int64_t step) {
-  if (config_.profiler != "xplane") return;
+  if (config_.profiler != "xplane" || config_.profiler_steps == 0) return;
   const int64_t period = config_.profile_periodically_period;
   const bool due = step == first_ || (step > first_ && period > 0 && (step - first_) % period == 0);
   if (start_ && (due || step == *start_ + config_.profiler_steps)) Finish(step);

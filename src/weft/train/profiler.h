@@ -20,6 +20,11 @@ class Profiler {
   // Writes what there is of a trace, when the run stops before `step`.
   void Finish(int64_t step);
 
+  // Whether it is the first or the last step of the trace that is on.
+  bool IsAtEdge(int64_t step) const {
+    return start_ && (step == *start_ || step == *start_ + config_.profiler_steps - 1);
+  }
+
   // What the host does from now to the next call.
   void Begin(const char* activity, int64_t step);
 

@@ -3,6 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cluster/agree.h"
+#include "weft/config/derived.h"
 #include "weft/hardware/open.h"
 #include "weft/tokenizer/token_classes.h"
 #include "weft/train/fit.h"
@@ -92,6 +93,8 @@ RunOutcome Train(Config config, const TrainHooks& hooks) {
     return {.steps = folder.first_step()};
   }
   FitRemat(config, *backend);
+  CheckDerived(config, /*devices_known=*/folder.resumed() == nullptr);  // A run may resume on other devices.
+  config.expected.clear();
   TrainStep step(config, *backend);
   LogPlan(config, step, *backend);
   FitSnapshot(config, step, *backend);

@@ -119,8 +119,7 @@ TrainStep::TrainStep(const Config& config, Backend& backend)
   }
   for (const auto& [name, state] : objective.states) {
     const Type& type = state.parameter.type();
-    replace(state.parameter, state.next,
-            {name, Role::kOptimizer, type, Sharding::Replicated(type.rank()), Memory::kDevice});
+    replace(state.parameter, state.next, {name, Role::kOptimizer, type, strategy.Suggest(type), Memory::kDevice});
   }
   const auto hold = [&](const Weights& weights, const std::string& prefix, Role role) {
     for (const Weight& weight : weights) {

@@ -36,6 +36,7 @@ StepModels::StepModels(const Config& config, Variables& variables, FixedModels& 
       dropout_keys_(std::move(dropout_keys)),
       pass_(Pass::OverPackedRows(rows.positions, rows.segments, RematOf(config))) {
   pass_.media = MediaOf(config, rows.extras);
+  pass_.evaluates = step == nullptr;
   if (step != nullptr && step->number) pass_ = AfterSteps(config, pass_, step->number - 1);
 }
 

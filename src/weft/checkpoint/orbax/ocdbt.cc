@@ -12,8 +12,6 @@ namespace {
 
 using Numbers = std::vector<uint64_t>;
 
-constexpr std::string_view kManifestMagic = "\x0c\xdb\x3a\x2a";
-constexpr std::string_view kNodeMagic = "\x0c\xdb\x20\xde";
 constexpr int64_t kMostNodeBytes = 256 << 20;  // Orbax cuts its nodes at 100 MB.
 constexpr uint64_t kMostIndexBytes = 1 << 30;
 constexpr uint64_t kEntryBytes = 256;  // About what a key or a file takes in memory, besides its name.

@@ -11,6 +11,7 @@
 #include "weft/checkpoint/orbax/aggregate.h"
 #include "weft/checkpoint/orbax/folder.h"
 #include "weft/checkpoint/orbax/ocdbt.h"
+#include "weft/checkpoint/orbax/ocdbt_writer.h"
 #include "weft/hub/names.h"
 
 namespace weft::orbax {
@@ -108,19 +109,28 @@ void Tree::ReadInto(const std::string& name, const std::vector<Piece>& pieces, b
 }
 
 void WriteCheckpoint(const Path& step, const std::vector<TensorSpec>& arrays, const MakeTensor& make,
-                     std::string_view custom_metadata) {
+                     std::string_view custom_metadata, Storage storage) {
   const Path items = step / kUsualItem;
   Json leaves = Json::object();
+  std::optional<OcdbtWriter> database;
+  if (storage.ocdbt) database.emplace(items);
   for (const TensorSpec& array : arrays) {
     const TreePath path = PathOf(array.name);
-    WriteZarr(items / StoredName(path), make(array.name));
+    const std::string name = StoredName(path);
+    if (database) {
+      const auto put = [&](const std::string& key, std::string_view bytes) { database->Put(name + "/" + key, bytes); };
+      EncodeZarr(make(array.name), storage.zarr3, put);
+    } else {
+      WriteZarr(items / name, make(array.name), storage.zarr3);
+    }
     Json& leaf = leaves[fmt::format("('{}'{})", fmt::join(path, "', '"), path.size() == 1 ? "," : "")];
     for (const std::string& key : path) leaf["key_metadata"].push_back({{"key", key}, {"key_type", kDictionaryKey}});
     leaf["value_metadata"] = {{"value_type", "jax.Array"}, {"skip_deserialize", false}, {"write_shape", array.shape}};
   }
+  if (database) database->Finish();
   const Json tree{{"tree_metadata", leaves},
-                  {"use_ocdbt", false},
-                  {"use_zarr3", true},
+                  {"use_ocdbt", storage.ocdbt},
+                  {"use_zarr3", storage.zarr3},
                   {"store_array_data_equal_to_fill_value", true}};
   const int64_t now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   const Json about{{"item_handlers",

@@ -33,9 +33,14 @@ class Tree {
   bool whole_ = false;
 };
 
+struct Storage {
+  bool ocdbt = false;
+  bool zarr3 = true;
+};
+
 // Writes a step's folder with one item, `items`, and holds one array at a time. Until it returns, neither Orbax nor
 // Weft takes the folder for a checkpoint. `custom_metadata` is a JSON object.
 void WriteCheckpoint(const Path& step, const std::vector<TensorSpec>& arrays, const MakeTensor& make,
-                     std::string_view custom_metadata);
+                     std::string_view custom_metadata, Storage storage);
 
 }  // namespace weft::orbax

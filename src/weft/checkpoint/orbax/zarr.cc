@@ -139,26 +139,35 @@ void ZarrArray::ReadInto(const std::vector<Piece>& pieces, bool swapped) const {
   }
 }
 
-void WriteZarr(const Path& folder, const Array& array, int64_t chunk_bytes) {
+void EncodeZarr(const Array& array, bool version3, const std::function<void(const std::string&, std::string_view)>& put,
+                int64_t chunk_bytes) {
   const Shape origin(array.shape().size());
   Shape chunk = array.shape();
   while (Count(chunk) * SizeOf(array.dtype()) > chunk_bytes) {
     int64_t& longest = *std::ranges::max_element(chunk);
     longest = (longest + 1) / 2;
   }
-  const std::string json = PlainZarrJson(Name(array.dtype()), array.shape(), chunk, /*checked=*/true);
+  const std::string json = version3 ? PlainZarrJson(Name(array.dtype()), array.shape(), chunk, /*checked=*/true)
+                                    : PlainZarray(Name(array.dtype()), array.shape(), chunk);
   const ZarrLayout layout = ParseZarrLayout(json);
-  MakeFolder(folder);
   for (const Shape& place : CellsOf(origin, array.shape(), chunk)) {
     const Piece part{Array(array.dtype(), chunk), CornerOf(place, chunk)};
     CopyOverlap({array, origin}, part);
-    const std::string_view bytes(reinterpret_cast<const char*>(part.array.data()), part.array.bytes());
-    File file(folder / layout.KeyOf(place), File::Mode::kCreate);
-    file.Write(bytes);
-    file.Write(ChecksumOf(bytes));
-    file.Sync();
+    std::string bytes(reinterpret_cast<const char*>(part.array.data()), part.array.bytes());
+    if (version3) bytes += ChecksumOf(bytes);
+    put(layout.KeyOf(place), bytes);
   }
-  WriteFile(folder / "zarr.json", json);
+  put(version3 ? "zarr.json" : ".zarray", json);
+}
+
+void WriteZarr(const Path& folder, const Array& array, bool version3, int64_t chunk_bytes) {
+  MakeFolder(folder);
+  const auto put = [&](const std::string& key, std::string_view bytes) {
+    File file(folder / key, File::Mode::kCreate);
+    file.Write(bytes);
+    file.Sync();
+  };
+  EncodeZarr(array, version3, put, chunk_bytes);
   SyncFolder(folder);
 }
 

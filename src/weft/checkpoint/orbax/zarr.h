@@ -32,8 +32,14 @@ class ZarrArray {
   ZarrLayout layout_;
 };
 
-// Writes the array as a new folder, in chunks that carry checksums.
-void WriteZarr(const Path& folder, const Array& array, int64_t chunk_bytes = 32 << 20);
+inline constexpr int64_t kChunkBytes = 32 << 20;
+
+// Gives `put` each key of the array with its value, the metadata last. In version 3 the chunks carry checksums.
+void EncodeZarr(const Array& array, bool version3, const std::function<void(const std::string&, std::string_view)>& put,
+                int64_t chunk_bytes = kChunkBytes);
+
+// The same as the files of a new folder.
+void WriteZarr(const Path& folder, const Array& array, bool version3, int64_t chunk_bytes = kChunkBytes);
 
 // A copy of the array with its first two axes exchanged.
 Array SwapFirstAxes(const Array& array);

@@ -154,6 +154,13 @@ ZarrLayout ParseZarrLayout(std::string_view json) {
   }
 }
 
+std::string PlainZarray(std::string_view type, const Shape& shape, const Shape& chunk) {
+  return fmt::format(R"({{"zarr_format": 2, "dtype": {:?}, "shape": [{}], "chunks": [{}], "order": "C", )"
+                     R"("compressor": null, "filters": null, "fill_value": null, "dimension_separator": "."}})",
+                     TypeOf(std::string(type), &ElementType::name).code, fmt::join(shape, ", "),
+                     fmt::join(chunk, ", "));
+}
+
 std::string PlainZarrJson(std::string_view type, const Shape& shape, const Shape& chunk, bool checked) {
   return fmt::format(R"({{"zarr_format": 3, "node_type": "array", "data_type": {:?}, "shape": [{}], "fill_value": 0, )"
                      R"("chunk_grid": {{"name": "regular", "configuration": {{"chunk_shape": [{}]}}}}, )"

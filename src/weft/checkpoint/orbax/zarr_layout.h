@@ -45,4 +45,7 @@ ZarrLayout ParseZarrLayout(std::string_view json);
 // A zarr.json for chunks that are stored as they are in memory.
 std::string PlainZarrJson(std::string_view type, const Shape& shape, const Shape& chunk, bool checked);
 
+// A .zarray for the same.
+std::string PlainZarray(std::string_view type, const Shape& shape, const Shape& chunk);
+
 }  // namespace weft::orbax
