@@ -37,7 +37,10 @@ Shards PartitionScan(Partitioner& outer, const Node& node) {
           Parameter(ShardType(outer.strategy().mesh, whole.type(), shardings[i]), whole.node().layer));
       arguments.push_back({body.parameters.back(), shardings[i]});
     }
-    Partitioner inner(outer.place());
+    Seat place =
+        outer.place();  // In a pipeline the body may need its microbatch, which is a value of the graph outside.
+    if (place.microbatch) place.microbatch = body.parameters.emplace_back(Parameter(place.microbatch.type()));
+    Partitioner inner(place);
     inner.Run(op.body, arguments);
 
     bool changed = false;
@@ -58,6 +61,7 @@ Shards PartitionScan(Partitioner& outer, const Node& node) {
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       inputs.push_back(outer.Local(node.inputs[i], is_stack(i) ? WithSteps(shardings[i]) : shardings[i]));
     }
+    if (place.microbatch) inputs.push_back(outer.place().microbatch);
     const Tensors locals = op.WithBody(std::move(body), inputs);
     for (size_t i = 0; i < locals.size(); ++i) outputs[i].local = locals[i];
     return outputs;
