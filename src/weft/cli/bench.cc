@@ -1,13 +1,14 @@
 #include <fmt/ranges.h>
 
 #include <iostream>
+#include <nlohmann/json.hpp>
 
 #include "weft/base/error.h"
+#include "weft/base/shallow_json.h"
 #include "weft/base/text.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
 #include "weft/inference/benchmark.h"
-#include "weft/jinja/json.h"
 #include "weft/report/table.h"
 #include "weft/train/log_lines.h"
 
@@ -16,38 +17,37 @@ namespace {
 
 double Rate(const PrefillTime& time) { return static_cast<double>(time.length) / time.seconds; }
 
-// As JSON text, which is empty without the key.
-std::string ReadDimensions(const Config& config) {
+// Null without the key.
+nlohmann::ordered_json ReadDimensions(const Config& config) {
+  constexpr int kMostDimensions = 1024;
   const std::string& file = config.inference_metadata_file;
   if (file.empty()) return {};
-  const jinja::Value dimensions = jinja::FromJson(ReadText(file, 1 << 20), file);
-  Require<UsageError>(dimensions.is(jinja::Value::kDict), "inference_metadata_file: {} must hold a JSON object", file);
-  return jinja::ToJson(dimensions);
+  const std::string text = ReadText(file, 1 << 20);
+  RequireShallow(text, kMostJsonNesting, file, kMostDimensions);
+  auto dimensions = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
+  Require<UsageError>(dimensions.is_object(), "inference_metadata_file: {} must hold a JSON object", file);
+  return dimensions;
 }
 
 // The names are MaxText's, where it has one.
-std::string ToJson(const InferenceTimes& times, const std::string& dimensions) {
-  Strings prefill;
-  Strings sampled;
-  Strings generate;
+std::string ToJson(const InferenceTimes& times, const nlohmann::ordered_json& dimensions) {
+  nlohmann::ordered_json json;
+  for (const char* stage : {"prefill", "autoregressive"}) json[stage] = nlohmann::ordered_json::array();
   for (const PrefillTime& time : times.prefill) {
-    prefill.push_back(fmt::format(R"({{"length": {}, "time_in_ms": {:.4f}, "tokens_per_second": {:.3f}}})", time.length,
-                                  1e3 * time.seconds, Rate(time)));
+    json["prefill"].push_back(
+        {{"length", time.length}, {"time_in_ms", 1e3 * time.seconds}, {"tokens_per_second", Rate(time)}});
+  }
+  for (const GenerateTime& time : times.generate) {
+    json["autoregressive"].push_back({{"global_batch_size", time.streams},
+                                      {"step_in_ms", 1e3 * time.step_seconds},
+                                      {"total_throughput_tokens_per_second", time.tokens_per_second}});
   }
   for (const PrefillTime& time : times.multisampling) {
-    sampled.push_back(fmt::format(R"({{"length": {}, "num_samples": {}, "time_in_ms": {:.4f}}})", time.length,
-                                  time.samples, 1e3 * time.seconds));
+    json["prefill-multisampling"].push_back(
+        {{"length", time.length}, {"num_samples", time.samples}, {"time_in_ms", 1e3 * time.seconds}});
   }
-  std::string more;
-  if (!sampled.empty()) more += fmt::format(R"(, "prefill-multisampling": [{}])", fmt::join(sampled, ", "));
-  if (!dimensions.empty()) more += R"(, "dimensions": )" + dimensions;
-  for (const GenerateTime& time : times.generate) {
-    generate.push_back(fmt::format(
-        R"({{"global_batch_size": {}, "step_in_ms": {:.4f}, "total_throughput_tokens_per_second": {:.3f}}})",
-        time.streams, 1e3 * time.step_seconds, time.tokens_per_second));
-  }
-  return fmt::format("{{\"prefill\": [{}], \"autoregressive\": [{}]{}}}\n", fmt::join(prefill, ", "),
-                     fmt::join(generate, ", "), more);
+  if (!dimensions.is_null()) json["dimensions"] = dimensions;
+  return json.dump() + '\n';
 }
 
 std::string ToTables(const InferenceTimes& times) {
@@ -78,7 +78,7 @@ int BenchCommand(std::span<const std::string> args) {
   const bool json = std::erase(settings, "--json") > 0;
   auto [config, model] = ReadModelArguments("bench inference", settings);
   const InferenceBenchmark benchmark(config);
-  const std::string dimensions = ReadDimensions(config);
+  const auto dimensions = ReadDimensions(config);
   benchmark.Fit(config);
   const std::unique_ptr<Engine> engine = OpenEngine(config, *model);
   const InferenceTimes times = benchmark.Run(*engine, config);
