@@ -117,7 +117,8 @@ void AdoptModel(Config& config, const Config& from) {
   for (const std::string_view name : KeysOfGroup("Model")) {
     const std::string ours = FindKey(name)->Get(config);
     const std::string theirs = FindKey(name)->Get(from);
-    if (ours == theirs || name == "use_multimodal" || name == "use_audio") continue;
+    const bool of_inputs = name.starts_with("video_") || name.starts_with("image_m");  // How much of a medium is seen.
+    if (ours == theirs || of_inputs || name == "use_multimodal" || name == "use_audio") continue;
     const std::string change = fmt::format("{} is {}, but the weights were trained with {}", name, ours, theirs);
     Require<UsageError>(name != "decoder_block" && name != "weight_form", "{}. Leave it unset", change);
     Log("warning: {}", change);
