@@ -94,7 +94,8 @@ TEST_F(HelpAndCompletion, HelpFindsKeys) {
   EXPECT_THAT(found, AllOf(HasSubstr("  warmup_steps_fraction=0.1\n"), Not(HasSubstr("run_name"))));
   EXPECT_THAT(Shell("weft help keys").out,
               AllOf(HasSubstr("  run_name="), HasSubstr("  system_prompt="), HasSubstr("llama2-7b")));
-  EXPECT_THAT(Shell("weft help log_period").out, HasSubstr("has no effect, because every step is logged"));
+  EXPECT_THAT(Shell("weft help megablox").out, HasSubstr("has no effect, because Weft picks its own kernels"));
+  EXPECT_THAT(Shell("weft help emb_dim").out, HasSubstr("set base_emb_dim"));
   EXPECT_THAT(Shell("weft help trian"), Exits(2, "did you mean train?"));
   EXPECT_THAT(Shell("weft help learning_rat3"), Exits(2, "did you mean learning_rate?"));
   EXPECT_THAT(Shell("weft --version").out, testing::MatchesRegex("weft [0-9]+\\.[0-9]+\\.[0-9]+\n"));

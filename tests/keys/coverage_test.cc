@@ -59,30 +59,32 @@ TEST(Coverage, TheFilesThatAreSaidToTestAKeyNameIt) {
   }
 }
 
-TEST(Coverage, MaxTextsFilesResolve) {
+using MaxTextsFiles = Program;
+
+TEST_F(MaxTextsFiles, Resolve) {
   const Path configs = Shared("data/maxtext-configs");
   SKIP_WITHOUT(configs);
+  const std::string maverick = "tpu/v6e/inference/llama4_maverick_v6e-64.yml";
   // With a part of the error.
   const std::map<Path, std::string> exceptions{
       {"inference/vllm.yml", "vllm_rpa"},  // It configures a plugin inside vLLM. weft serve takes that place.
       {"post_train/lora_module_path.yml", "unknown key"},  // It is a table of patterns by model, and no config.
+      {maverick, "needs a chunk_attn_window_size"},        // MaxText needs that too, and takes it from model_name.
   };
   int files = 0;
-  testing::internal::CaptureStderr();
   for (const auto& entry : std::filesystem::recursive_directory_iterator(configs)) {
     const Path& file = entry.path();
     if (file.extension() != ".yml") continue;
-    Strings args{file};
-    // These leave the model to the command line, in MaxText too.
-    if (file.stem().string().starts_with("sft-vision")) args.emplace_back("model_name=gemma3-4b");
-    if (file.stem() == "llama4_maverick_v6e-64") args.emplace_back("model_name=llama4-17b-128e");
     const auto exception = exceptions.find(file.lexically_relative(configs));
-    const std::string error = ErrorOf([&] { CheckModel(LoadConfig("config", args)); });
-    EXPECT_THAT(error, HasSubstr(exception == exceptions.end() ? "(no error)" : exception->second)) << file;
+    const bool resolves = exception == exceptions.end();
+    EXPECT_THAT(Shell(fmt::format("weft config '{}'", file.string())),
+                Exits(resolves ? 0 : 2, resolves ? "" : exception->second))
+        << file;
     ++files;
   }
-  testing::internal::GetCapturedStderr();
   EXPECT_GT(files, 100);
+  EXPECT_THAT(Shell(fmt::format("weft config '{}' model_name=llama4-17b-128e", (configs / maverick).string())),
+              Exits(0));
 }
 
 TEST(Coverage, TheConfigInAnOlderMaxTextsLogLoads) {

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "weft/base/error.h"
+#include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/config/derived.h"
 #include "weft/config/reference.h"
@@ -35,7 +36,13 @@ int ConfigCommand(std::span<const std::string> args) {
   } else {
     Config config = LoadConfig("config", args);
     AssumeDevices(config);
-    if (config.load_parameters_path.empty()) CheckModel(config);  // Loaded weights may say what the model is.
+    // Loaded weights may say what the model is, and a recipe for images leaves that to the command line.
+    const bool lacks_tower =
+        config.use_multimodal && config.vision_encoder_block == "none" && config.model_name == "default";
+    if (config.load_parameters_path.empty()) {
+      lacks_tower ? Log("note: use_multimodal needs a model with a vision tower, and none is named yet")
+                  : CheckModel(config);
+    }
     std::cout << ToYaml(config);
   }
   return 0;

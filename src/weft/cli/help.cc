@@ -5,6 +5,7 @@
 
 #include "weft/base/error.h"
 #include "weft/cli/commands.h"
+#include "weft/config/derived.h"
 #include "weft/config/other_keys.h"
 #include "weft/config/reference.h"
 #include "weft/config/words.h"
@@ -22,6 +23,9 @@ std::string HelpOnTopic(const std::string& topic) {
   const auto command = std::ranges::find(Commands(), topic, &Command::name);
   if (command != Commands().end()) return Help(*command);
   if (topic == "keys") return KeyHelp("");
+  if (const DerivedKey* key = FindDerivedKey(topic)) {
+    return fmt::format("{} is derived. {} To change it, set {}.\n", topic, key->help, key->source);
+  }
   if (const OtherKey* key = FindOtherKey(topic)) {
     return fmt::format("{} is a key of MaxText that {}, because {}.\n", topic,
                        key->refused ? "is refused away from its default" : "has no effect", key->why);

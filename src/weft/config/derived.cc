@@ -76,7 +76,7 @@ Strings TensorsKept(const Config& c, std::string_view place) {
   return c.remat_policy == "custom" ? ListOf(names) : Just("null");
 }
 
-constexpr std::string_view kScaled = "That size under global_parameter_scale.";
+constexpr std::string_view kScaled = "The base_ size under global_parameter_scale.";
 constexpr std::string_view kRunFolder = "base_output_directory and run_name";
 constexpr bool kOfDevices = true;
 
@@ -94,13 +94,13 @@ constexpr DerivedKey kDerived[] = {
      [](const Config& c) { return Just(FolderText(c.RunFolder()), FolderText(c.RunFolder() / "metrics")); }},
     {"tensors_on_device", "remat_policy=custom and each tensor's key", "What a custom policy keeps on the device.",
      [](const Config& c) { return TensorsKept(c, "device"); }},
-    {"tensors_to_offload", "remat_policy=custom and each tensor's key", "What it keeps in the host's memory.",
+    {"tensors_to_offload", "remat_policy=custom and each tensor's key", "What a custom policy keeps in the host's memory.",
      [](const Config& c) { return TensorsKept(c, "offload"); }},
-    {"ici_parallelism", "the ici_ keys", "Their values, in the order of mesh_axes.",
+    {"ici_parallelism", "the ici_ keys", "Each axis's key, in the order of mesh_axes.",
      [](const Config& c) { return SizesAsGiven(c, &AxisKeys::ici); }},
-    {"dcn_parallelism", "the dcn_ keys", "Their values, in the order of mesh_axes.",
+    {"dcn_parallelism", "the dcn_ keys", "Each axis's key, in the order of mesh_axes.",
      [](const Config& c) { return SizesAsGiven(c, &AxisKeys::dcn); }},
-    {"num_target_devices", "devices, or start other processes", "The devices of all processes.",
+    {"num_target_devices", "devices", "The devices of all processes.",
      MemberOf<&Config::device_count>, kOfDevices},
     {"num_diloco_replicas", "ici_diloco_parallelism", "The size of the diloco axis.",
      [](const Config& c) { return Just(WholeAxis(c, "diloco")); }, kOfDevices},
@@ -116,15 +116,15 @@ constexpr DerivedKey kDerived[] = {
      [](const Config& c) { return RowsLoaded(c, c.per_device_batch_size, c.gradient_accumulation_steps); }, kOfDevices},
     {"micro_batch_size_to_eval_on", "eval_per_device_batch_size", "Rows in a batch of evaluation.",
      MemberOf<&Config::EvalRows>, kOfDevices},
-    {"global_batch_size_to_eval_on", "eval_per_device_batch_size", "The same, as evaluation does not accumulate.",
+    {"global_batch_size_to_eval_on", "eval_per_device_batch_size", "Rows in a batch of evaluation, which does not accumulate.",
      MemberOf<&Config::EvalRows>, kOfDevices},
-    {"global_batch_size_to_load_eval", "eval_per_device_batch_size", "Rows that such a batch reads.",
+    {"global_batch_size_to_load_eval", "eval_per_device_batch_size", "Rows that a batch of evaluation reads.",
      EvalRowsLoaded, kOfDevices},
     {"global_batch_size_to_load_start", "per_device_batch_size_start", "Rows in the first step of a ramp.",
      RampRows<&Config::per_device_batch_size_start>, kOfDevices},
-    {"global_batch_size_to_load_increment", "per_device_batch_size_increment", "Rows that each of its stages adds.",
+    {"global_batch_size_to_load_increment", "per_device_batch_size_increment", "Rows that each stage of a ramp adds.",
      RampRows<&Config::per_device_batch_size_increment>, kOfDevices},
-    {"rampup_samples_per_increment_to_load", "global_rampup_samples", "Rows that each of its stages trains on.",
+    {"rampup_samples_per_increment_to_load", "global_rampup_samples", "Rows that each stage of a ramp trains on.",
      [](const Config& c) { return c.enable_rampup_batch_size ? Just(RowsOfStage(c)) : Just("null"); }},
     {"rampup_end_step", "global_rampup_samples", "The first step with the whole batch.", RampEnd, kOfDevices},
 };
