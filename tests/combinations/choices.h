@@ -72,6 +72,28 @@ inline Choices Models() {
   };
 }
 
+// One of tests/fixtures/multimodal, with sizes that a mesh divides. It is fine-tuned on pictures.
+struct SeeingModel {
+  std::string fixture, sizes, keys;
+};
+
+inline std::vector<SeeingModel> SeeingModels() {
+  const std::string sizes = "use_multimodal=true base_mlp_dim=16 base_num_kv_heads=2 num_attention_heads_for_vit=2 ";
+  const std::string narrow = sizes + "intermediate_size_for_vit=8 ";
+  const std::string experts = "num_experts=4 num_experts_per_tok=2 base_moe_mlp_dim=8 base_num_decoder_layers=4";
+  const std::string sft =
+      "use_sft=true use_multimodal=true train_files=vision_sft/chats.jsonl max_target_length=128 "
+      "freeze_vision_encoder_params=false chat_template_path=media/templates/";
+  const std::string qwen = sft + "qwen.jinja image_min_pixels=64 image_max_pixels=256";
+  return {{"gemma3", narrow + "base_num_decoder_layers=12", sft + "gemma3.jinja vision_output_length=9"},
+          {"gemma4", narrow + "base_num_decoder_layers=4 inhomogeneous_layer_cycle_interval=2 global_num_kv_heads=2",
+           sft + "gemma4.jinja vision_output_length=9"},
+          {"llama4", sizes + experts, sft + "llama4.jinja image_max_tiles=2"},
+          {"qwen3_vl", narrow + "base_num_decoder_layers=4", qwen},
+          {"qwen3_omni_moe", narrow + experts + " use_audio=true",
+           qwen + " 'train_files=vision_sft/*.jsonl' freeze_audio_encoder_params=false"}};
+}
+
 // Rounding would tip a choice of experts or keys, and a tiny model's gradient with it. Below float32, all are chosen.
 inline std::string ChoosingAll(std::string model) {
   for (const auto& [key, all] : {std::pair("num_experts_per_tok", 4), {"indexer_topk", 32}, {"moba_topk", 8}}) {

@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include <gtest/gtest-spi.h>
+
 #include "cli/program.h"
 #include "combinations/choices.h"
 #include "inference/families.h"
@@ -26,29 +28,32 @@ constexpr int kStepRows = 8;
 // With the gradient clipped so far below adam_eps, a step has one length whatever the loss's scale, and follows the
 // gradient as SGD's does. Adam's usual step would magnify rounding.
 constexpr std::string_view kEveryRun =
-    "weft train load_parameters_path=model steps=2 max_target_length=32 dtype=float32 gradient_clipping_threshold=1e-6 "
-    "adam_eps=1e-4 "
-    "learning_rate=5 adam_weight_decay=0 warmup_steps_fraction=0 learning_rate_final_fraction=1 mu_dtype=float32 "
+    "weft train load_parameters_path=model steps=2 max_target_length=32 dtype=float32 "
+    "gradient_clipping_threshold=1e-6 adam_eps=1e-4 learning_rate=5 "
+    "adam_weight_decay=0 warmup_steps_fraction=0 learning_rate_final_fraction=1 mu_dtype=float32 "
     "sharding_tolerance=1 threads=1 data_cache_dir=cache enable_tensorboard=false save_checkpoint_on_start=false "
     "log_config=false chat_template_path=template.jinja";
 
 constexpr std::string_view kPlainLayout = "remat_policy=none gradient_accumulation_steps=1 per_device_batch_size=8";
 
-Config ModelConfig(const std::string& keys) {
-  std::istringstream words(kSizes + keys);
-  return ConfigWith({std::istream_iterator<std::string>(words), {}});
+Config ModelConfig(const std::string& keys, const std::string& fixture = "") {
+  Config config = fixture.empty() ? TinyConfig() : Pretrained::Open(Fixture("multimodal/" + fixture))->config();
+  std::istringstream words((fixture.empty() ? kSizes : "") + keys);
+  for (std::string word; words >> word;) config.Choose(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+  return config;
 }
 
 struct Draw {
   std::string model, objective;  // The plain run has these too.
   Precision precision;
   std::string layout;
+  std::string fixture;  // Of a SeeingModel.
 };
 
 // Each choice is dealt from a deck of its own, which is shuffled again when it runs out. So a few draws meet them all.
 Draw Deal(uint64_t seed, int64_t number) {
   Draw draw;
-  auto& [model, objective, precision, layout] = draw;
+  auto& [model, objective, precision, layout, fixture] = draw;
   const auto deal = [&](const char* name, const auto& deck) {
     const int64_t size = std::ssize(deck);
     return deck[Permute(Random(seed).Fork(name).Fork(number / size), size, number % size)];
@@ -113,19 +118,23 @@ class Combinations : public Program {
     // Under use_agentic_rollout, a first turn gets a reply.
     folder_.Write("reward.sh", R"(awk '{reply = gsub(/"role":/, "&") == 1 ? ", \"reply\": \"so\"" : ""
                                         print "{\"reward\": " NR * NR % 7 reply "}"}')");
-    Save("teacher", "decoder_block=llama2 base_emb_dim=16");
+    for (const char* name : {"vision_sft", "media"}) {
+      copy(Fixture(name), folder_ / name, std::filesystem::copy_options::recursive);
+    }
+    Save("teacher", ModelConfig("decoder_block=llama2 base_emb_dim=16"));
   }
 
-  void Save(const std::string& name, const std::string& keys) const {
+  void Save(const std::string& name, const Config& config) const {
     RemoveAll(folder_ / name);
-    const Config config = ModelConfig(keys);
     const NamedArrays weights = NoisyWeights(config, 0, 0.02);
     for (const auto& [weight, array] : weights) {
       if (!weight.ends_with("query_norm/scale")) continue;
       // Gemma 4 does not scale its scores, and attention that sharp would magnify rounding.
       for (int64_t i = 0; i < array.count(); ++i) array.Set(i, array.At(i) / 4);
     }
-    const auto save_tokenizer = [](const Path& folder) { Tokenizer::Load(Fixture("eval/tiny")).Save(folder); };
+    const auto save_tokenizer = [&](const Path& folder) {
+      Tokenizer::Load(Fixture(config.use_multimodal ? "media/tokenizer" : "eval/tiny")).Save(folder);
+    };
     SaveCheckpoint(folder_ / name / "checkpoints", {0, config.Values()}, Whole(weights), Whole(weights),
                    {.write_extras = save_tokenizer});
   }
@@ -181,9 +190,10 @@ class Combinations : public Program {
   // Returns whether it ran.
   bool Try(const Draw& draw, int64_t number) const {
     const std::string about =
-        fmt::format("draw {}: {} {} {} {}", number, draw.model, draw.objective, draw.precision.keys, draw.layout);
+        fmt::format("draw {}: {}{} {} {} {}", number, draw.fixture.empty() ? "" : draw.fixture + " ", draw.model,
+                    draw.objective, draw.precision.keys, draw.layout);
     SCOPED_TRACE(about);
-    Save("model", draw.model);
+    Save("model", ModelConfig(draw.model, draw.fixture));
     RemoveAll(folder_ / "out");
     const auto run = [&](const std::string& name, const std::string& precision, std::string_view layout) {
       return Shell(fmt::format("{} run_name={} {} {} {}", kEveryRun, name, draw.objective, precision, layout));
@@ -226,6 +236,11 @@ TEST_F(Combinations, AreDrawnFromEveryFamily) {
   EXPECT_EQ(drawn, all);
 }
 
+TEST_F(Combinations, ShowAGradientThatIsOffByAThousandth) {
+  const Draw other{Models()[1], Objectives()[0], {"", 1e-4}, "per_device_batch_size=8 z_loss_multiplier=1e-4"};
+  EXPECT_NONFATAL_FAILURE(Try(other, 0), "of drawn against plain");
+}
+
 TEST_F(Combinations, ThatOnceFailedRun) {
   const auto model = [](std::string_view key) {
     const Choices all = Models();
@@ -235,15 +250,34 @@ TEST_F(Combinations, ThatOnceFailedRun) {
   EXPECT_TRUE(Try({model("use_indexer"), Objectives()[0], {"", 1e-4}, pipeline}, 0));  // A scan inside a stage.
 }
 
+uint64_t Seed() { return std::stoull(Variable({"WEFT_SEED"}, "0")); }
+int64_t Draws() { return std::stoll(Variable({"WEFT_DRAWS"}, "32")); }
+
 TEST_F(Combinations, AgreeWithThePlainRunOrAreRefused) {
   SKIP_WITHOUT_CPU_PLUGIN();
-  const uint64_t seed = std::stoull(Variable({"WEFT_SEED"}, "0"));
   const int64_t first = std::stoll(Variable({"WEFT_FIRST_DRAW"}, "0"));
-  const int64_t draws = std::stoll(Variable({"WEFT_DRAWS"}, "48"));
   int64_t ran = 0;
-  for (int64_t number = first; number < first + draws; ++number) ran += Try(Deal(seed, number), number) ? 1 : 0;
-  fmt::print("{} of {} ran\n", ran, draws);
-  EXPECT_GE(10 * ran, 9 * draws);
+  for (int64_t number = first; number < first + Draws(); ++number) ran += Try(Deal(Seed(), number), number) ? 1 : 0;
+  fmt::print("{} of {} ran\n", ran, Draws());
+  EXPECT_GE(10 * ran, 9 * Draws());
+}
+
+// The fixtures' towers have sizes that some meshes do not divide, so each is drawn until it runs.
+TEST_F(Combinations, OfEachEncoderAgreeInFloat32) {
+  SKIP_WITHOUT_CPU_PLUGIN();
+  int64_t number = 0;
+  for (int64_t round = 0; round < std::max<int64_t>(Draws() / 40, 1); ++round) {
+    for (const auto& [fixture, sizes, keys] : SeeingModels()) {
+      bool ran = false;
+      for (int tries = 0; tries < 8 && !ran; ++number) {
+        const Draw drawn = Deal(Seed(), number);
+        if (drawn.objective.starts_with("use_grpo")) continue;  // Its layout may be a sampler's too.
+        ran = Try({sizes, keys, {"", 1e-4}, drawn.layout, fixture}, number);
+        ++tries;
+      }
+      EXPECT_TRUE(ran) << fixture;
+    }
+  }
 }
 
 }  // namespace
