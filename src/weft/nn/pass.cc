@@ -118,7 +118,8 @@ Tensor Pass::PreviousTokens(const Scope& /*scope*/) const {
 
 Tensor Pass::Dropout(const Scope& scope, const Tensor& x) const {
   if (dropout_rate == 0) return x;
-  const Tensor kept = Less(dropout_rate, Uniform(scope.Fork(dropout_key), {x.size(2)}));
+  Tensor kept = Less(dropout_rate, Uniform(scope.Fork(dropout_key), {x.size(-1)}));
+  if (x.rank() == 4) kept = ExpandDims(kept, 2);  // A token's streams share a mask.
   return Cast(Cast(x, kF32) * (Cast(kept, kF32) / (1 - dropout_rate)), x.dtype());
 }
 
