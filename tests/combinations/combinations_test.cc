@@ -248,6 +248,7 @@ TEST_F(Combinations, ThatOnceFailedRun) {
   };
   const std::string pipeline = "devices=2 ici_pipeline_parallelism=2 per_device_batch_size=4";
   EXPECT_TRUE(Try({model("use_indexer"), Objectives()[0], {"", 1e-4}, pipeline}, 0));  // A scan inside a stage.
+  EXPECT_TRUE(Try({model("gemma4 "), Objectives()[0], {"", 1e-4}, pipeline}, 0));      // A scaled weight there.
   for (const char* streams : {"deepseek4", "engram_layers"}) {                         // With dropout.
     EXPECT_TRUE(Try({model(streams), Objectives()[1], {"", 1e-4}, "devices=2 per_device_batch_size=4"}, 0));
   }

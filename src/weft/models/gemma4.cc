@@ -62,8 +62,9 @@ Tensor Mixture(const Scope& mlp, const Parts& p, const Pass& pass, const Tensor&
   const Tensor shared = norm("post_feedforward_layernorm_1", Mlp(block / "shared_experts", pass, h, p.mlp));
 
   const Tensor scale = mlp.Weight("pre_forward_scale_2", {{axes::kNorm, x.size(2)}}, Initializer::Constant(1));
-  const Tensor seen = Norm(mlp, x, {.epsilon = p.norm.epsilon, .learned = false}) *
-                      Cast(Cast(scale, kF32) / Root(x.size(2)), x.dtype());
+  const Tensor plain = Cast(Norm(mlp, x, {.epsilon = p.norm.epsilon, .learned = false}), kF32);
+  // The root goes on the stream, as a pipeline cannot rescale a weight's gradient while that is a partial sum.
+  const Tensor seen = Cast(plain / Root(x.size(2)) * Cast(scale, kF32), x.dtype());
   const Routing routing = Route(block / "MoeBlock_0", pass, seen, p.experts.router);
   const Tensor routed = Experts(block / "MoeBlock_0", norm("pre_feedforward_layernorm_2", x), routing, p.experts);
   return shared + norm("post_feedforward_layernorm_2", routed);
