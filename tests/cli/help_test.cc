@@ -110,7 +110,7 @@ TEST_F(HelpAndCompletion, CandidatesFollowTheUsageAndTheKeys) {
   EXPECT_EQ(Candidates("weft export out/a b --format "), "gguf hf orbax peft ");
   EXPECT_EQ(Candidates("weft tokenizer train -o le"), ":files ");
   EXPECT_EQ(Candidates("weft plan --json run_n"), "run_name= :files ");
-  EXPECT_EQ(Candidates("weft train my.yml profiler="), "profiler=ops profiler=xplane ");
+  EXPECT_EQ(Candidates("weft train my.yml profiler="), "profiler=nsys profiler=ops profiler=xplane ");
   EXPECT_EQ(Candidates("weft train packing=t"), "packing=true ");
   EXPECT_EQ(Candidates("weft train model_name=llama2-7"), "model_name=llama2-70b model_name=llama2-7b ");
   EXPECT_EQ(Candidates("weft train train_files=bo"), ":files ");

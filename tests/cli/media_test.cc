@@ -76,7 +76,8 @@ TEST_F(Seeing, WhatCannotBeSeenIsRefused) {
   const auto decode = [&](const std::string& keys) { return Run("weft decode", "gemma3", keys); };
   EXPECT_THAT(decode("image_path=files/rgb.png use_multimodal=false"), Exits(2, "image_path needs use_multimodal"));
   EXPECT_THAT(decode("audio_path=files/stereo.wav"), Exits(2, "audio_path is set, and the model has no encoder"));
-  EXPECT_THAT(decode("image_path=files/rgb.png 'prompt=<|image|> or <|image|>'"), Exits(2, "2 placeholders for 1 image"));
+  EXPECT_THAT(decode("image_path=files/rgb.png 'prompt=<|image|> or <|image|>'"),
+              Exits(2, "2 placeholders for 1 image"));
   EXPECT_THAT(decode("image_path=absent.png").err, HasSubstr("absent.png"));
   EXPECT_THAT(Run("weft serve", "gemma3", "port=0 image_path=files/rgb.png"), Exits(2, "only for `weft decode`"));
   EXPECT_THAT(Shell("weft decode " + Fixture("eval/tiny").string() + " image_path=files/rgb.png"),

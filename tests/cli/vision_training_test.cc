@@ -123,8 +123,8 @@ TEST_F(VisionTraining, EveryFormOfTheDataGivesThatLoss) {
                     "\"\r\n\r\n" + R"(<image><image>Which is larger?,The second.,"[""tiny.png"", ""turned6.jpg""]")" +
                     "\r\nSay hello.,Hello.,\r\nAnd this?,Small., tiny.png\r\n");
   for (const char* keys : {"train_files=vision_sft/chats.parquet", "train_files=vision_sft/questions.tfrecord",
-                           "train_files=vision_sft/pages.arrow train_data_columns=[query,label] "
-                           "train_image_column=[page_1,page_2]",
+                           ("train_files=vision_sft/pages.arrow train_data_columns=[query,label] "
+                            "train_image_column=[page_1,page_2]"),
                            "train_files=parts.jsonl", "train_files=media/files/own.csv 'image_placeholder=<image>'",
                            "image_patches_per_row=333"}) {
     EXPECT_NEAR(FirstLoss(keys), transformers_["qwen3_vl"]["loss"], 2e-5) << keys;

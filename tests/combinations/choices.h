@@ -47,8 +47,8 @@ inline Choices Models() {
       "decoder_block=llama4 chunk_attn_window_size=8 nope_layer_interval=2 interleave_moe_layer_step=2 "
       "shared_experts=1 use_qk_norm=true" +
           cycles + experts,
-      "decoder_block=olmo3 inhomogeneous_layer_cycle_interval=4 base_num_decoder_layers=8 sliding_window_size=5 "
-      "use_qk_norm=true",
+      ("decoder_block=olmo3 inhomogeneous_layer_cycle_interval=4 base_num_decoder_layers=8 sliding_window_size=5 "
+       "use_qk_norm=true"),
       latent,
       "decoder_block=deepseek4 attention_type=compressed base_num_kv_heads=1 sliding_window_size=5 o_groups=2 "
       "o_lora_rank=8 q_lora_rank=16 indexer_n_heads=4 indexer_head_dim=8 indexer_topk=3 mhc_expansion_rate=2 "

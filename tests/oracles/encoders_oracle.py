@@ -1,7 +1,8 @@
 """Records transformers' small random models that see and hear: encoder outputs, logits and gradients.
 
 python tests/oracles/encoders_oracle.py record [CASE...]
-WEFT_KEEP_EXPORTS=DIR build/bin/pretrained_test --gtest_filter='*Encoders*' && python tests/oracles/encoders_oracle.py DIR
+WEFT_KEEP_EXPORTS=DIR build/bin/pretrained_test --gtest_filter='*Encoders*'
+python tests/oracles/encoders_oracle.py DIR
 """
 
 import sys

@@ -73,7 +73,7 @@ class Perceiver {
     return Run(logits, padded)[0];
   }
 
-  void ExpectGradientsAgree(bool padded, Backend& backend) const {
+  NamedArrays Gradients(bool padded = false, Backend& backend = *Cpu()) const {
     const Body differentiate = [&](Variables& variables, const Pass& pass, const Tensor& inputs,
                                    const Tensor& targets) {
       const Tensor scored = Cast(Equal(Iota(inputs.shape(), 0), padded ? 1 : 0), kF32);
@@ -83,6 +83,11 @@ class Perceiver {
     const Arrays gradients = Run(differentiate, padded, backend);
     NamedArrays ours;
     for (const Weight& weight : ModelWeights(config)) ours.emplace(weight.name, gradients[ours.size()]);
+    return ours;
+  }
+
+  void ExpectGradientsAgree(bool padded, Backend& backend) const {
+    const NamedArrays ours = Gradients(padded, backend);
     ThreadPool pool(1);
     for (const auto& [name, tensor] : AsInFiles(config, MapWeights(config, config))) {
       // A bias on keys that do not rotate shifts all scores alike, so its gradient is rounding alone.
@@ -147,6 +152,17 @@ TEST(EncodersThroughXla, GiveTransformersGradients) {
   SKIP_WITHOUT_CPU_PLUGIN();
   for (const char* name : {"gemma4", "llama4", "qwen3_omni_moe"}) {
     Perceiver(name).ExpectGradientsAgree(/*padded=*/false, *OpenCpuPlugin());
+  }
+}
+
+TEST(EncodersInBfloat16, HaveTheGradientsOfTheSameWeightsInFloat32) {
+  Perceiver narrow("gemma3", {"weight_dtype=bfloat16"});
+  Perceiver wide("gemma3");
+  for (auto& [name, weight] : narrow.weights) wide.weights[name] = (weight = weight.As(kBF16)).As(kF32);
+  const NamedArrays expected = wide.Gradients();
+  for (const auto& [name, gradient] : narrow.Gradients()) {
+    if (!IsOfEncoder(name) || name.ends_with("key/bias")) continue;
+    EXPECT_TRUE(Close(gradient.As(kF32), expected.at(name), 0.02)) << name;
   }
 }
 

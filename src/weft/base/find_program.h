@@ -16,7 +16,7 @@ namespace weft {
 inline std::optional<Path> FindProgram(std::string_view name) {
   const std::string folders = Variable({"PATH"});
   for (const auto folder : std::views::split(folders, ':')) {
-    const Path program = Path(std::string(folder.begin(), folder.end())) / name;
+    Path program = Path(std::string(folder.begin(), folder.end())) / name;
     if (program.is_absolute() && IsFile(program) && access(program.c_str(), X_OK) == 0) return program;
   }
   return std::nullopt;

@@ -19,7 +19,7 @@ namespace {
 
 using MeshLevel = int64_t Config::* AxisKeys::*;
 
-Strings Just(auto... values) { return {fmt::to_string(values)...}; }
+Strings Just(const auto&... values) { return {fmt::to_string(values)...}; }
 Strings ListOf(const auto& items) { return {fmt::format("[{}]", fmt::join(items, ", "))}; }
 std::string FolderText(const Path& path) { return QuoteYaml((path / "").string()); }
 

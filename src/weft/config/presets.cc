@@ -270,6 +270,7 @@ constexpr std::pair<std::string_view, std::string_view> kEncoders[] = {
      "vision_encoder_block: qwen3_omni, position_id_per_seconds: 13, use_audio: true, d_model_for_audio: 1280, "
      "encoder_layers_for_audio: 32, encoder_attention_heads_for_audio: 20, encoder_ffn_dim_for_audio: 5120, "
      "downsample_hidden_size_for_audio: 480, output_dim_for_audio: 2048, n_window_infer_for_audio: 400"},
+    {"qwen3-vl-30b|qwen3-omni-", "scan_layers: false"},
     {"qwen3-vl-|qwen3-omni-", "use_multimodal: true, deepstack_visual_indexes_for_vit: [8, 16, 24]"},
     {"qwen3.5-9b|qwen3.5-397b", "out_hidden_size_for_vit: 4096"},
     {"qwen3.5-", "vision_encoder_block: qwen3_5, mrope_section: [11, 11, 10]"},

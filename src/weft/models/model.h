@@ -7,7 +7,7 @@
 namespace weft {
 
 // Traces the config's model on int32 tokens [batch, length], declaring its weights in `variables`.
-Head TraceModel(const Config& config, Variables& variables, const Pass& pass, const Tensor& tokens);
+Head TraceModel(const Config& config, Variables& variables, const Pass& given, const Tensor& tokens);
 
 // The weights that it declares.
 Weights ModelWeights(const Config& config);

@@ -72,7 +72,7 @@ class Paging {
 
   const PageLayout& layout() const { return layout_; }
   const std::map<Reach, Kind>& kinds() const { return kinds_; }  // Those that have attended so far.
-  const std::vector<Reach>& pools() const { return pools_; }      // The kind of each, in the order of the states.
+  const std::vector<Reach>& pools() const { return pools_; }     // The kind of each, in the order of the states.
 
   // int32 [1, tokens]
   const Tensor& positions() const { return positions_; }

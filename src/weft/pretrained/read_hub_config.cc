@@ -278,7 +278,7 @@ Config ReadHubConfig(std::string_view json) {
   ReadQuantization(json);
   std::set<std::string_view> known;
   if (const std::optional<Model> model = FindModel(file, known)) {
-    const Config text = Reader(*model).Read();
+    Config text = Reader(*model).Read();
     try {
       Config whole = text;
       ReadEncoders(file, model->path, whole);
