@@ -1,4 +1,4 @@
-# A mixture of 16 experts, 2 of them active, that two cores train in minutes. docs/benchmarks.md has its dense twin.
+# A mixture of 16 experts, 2 of them active, that two cores train in minutes. docs/performance.md has its dense twin.
 base_config: quickstart.yml
 decoder_block: qwen3_moe
 num_experts: 16

@@ -57,7 +57,7 @@ class S3Server {
     // SeaweedFS makes a bucket when it gets its first object.
     const auto write = [] { WriteFile(Url(".ready"), std::string(100'000, 'x')); };
     for (int tries = 0; ErrorOf(write) != "(no error)"; ++tries) {
-      Require(tries < 600, "SeaweedFS did not start: {}\n{}", ErrorOf(write), ReadFile(folder_ / "log", 1 << 24));
+      if (tries == 600) Fail("SeaweedFS did not start: {}\n{}", ErrorOf(write), ReadFile(folder_ / "log", 1 << 24));
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
     RemoveAll(Url(".ready"));
