@@ -13,6 +13,7 @@
 #include "weft/config/axis_rules.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/keys.h"
+#include "weft/config/media_shapes.h"
 #include "weft/config/words.h"
 
 namespace weft {
@@ -189,8 +190,7 @@ void CheckPostTraining(const Config& c, Checker& check) {
   check.WarnIf(
       c.use_tunix_gradient_accumulation && c.gradient_accumulation_steps > 1,
       "with use_tunix_gradient_accumulation the loss depends on how a step is split; false weighs all tokens alike");
-  check.RefuseIf(!c.formatting_func_path.empty() && (c.use_dpo || c.use_grpo || c.use_multimodal || c.use_audio),
-                 "formatting_func_path",
+  check.RefuseIf(!c.formatting_func_path.empty() && (c.use_dpo || c.use_grpo || HasEncoders(c)), "formatting_func_path",
                  "formatting_func_path makes conversations of text alone, which are for use_sft and distillation");
   check.WarnIf(!c.formatting_func_path.empty() && !ReadsExamples(c),
                "formatting_func_path has no effect without use_sft");

@@ -41,14 +41,29 @@ PieceShape PatchShape(const Config& c) {
 
 }  // namespace
 
+std::vector<std::string_view> EncoderKeys() {
+  std::vector<std::string_view> keys = KeysOfGroup("Model: Images");
+  for (const auto& more : {ImageSizeKeys(), KeysOfGroup("Model: Audio")})
+    keys.insert(keys.end(), more.begin(), more.end());
+  return keys;
+}
+
+std::vector<std::string_view> ImageSizeKeys() { return KeysOfGroup("Model: How much of an image is seen"); }
+
 Config TextOnly(Config c) {
-  for (const std::string_view group : {"Model: Images", "Model: Audio"}) {
-    for (const std::string_view key : KeysOfGroup(group)) FindKey(key)->Restore(c, FindKey(key)->Default());
-  }
+  for (const std::string_view key : EncoderKeys()) FindKey(key)->Restore(c, FindKey(key)->Default());
   return c;
 }
 
 bool Has(const Config& c, Sense sense) { return sense == Sense::kVision ? c.use_multimodal : c.use_audio; }
+
+bool HasEncoders(const Config& c) { return c.use_multimodal || c.use_audio; }
+
+std::vector<Sense> SensesOf(const Config& c) {
+  std::vector senses(kSenses.begin(), kSenses.end());
+  std::erase_if(senses, [&](Sense sense) { return !Has(c, sense); });
+  return senses;
+}
 
 PieceShape PieceShapeOf(const Config& c, Sense sense) {
   return sense == Sense::kVision ? PatchShape(c) : ChunkShape(c);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "weft/config/config.h"
@@ -15,6 +16,7 @@
 namespace weft {
 
 enum class Sense : uint8_t { kVision, kAudio };
+constexpr std::array kSenses{Sense::kVision, Sense::kAudio};
 
 namespace place {
 enum Field : uint8_t {
@@ -51,10 +53,19 @@ struct PieceShape {
   int64_t SlotsOf(int64_t pieces) const { return pieces * slots / (merge * merge); }
 };
 
+// The keys that describe encoders and what they read.
+std::vector<std::string_view> EncoderKeys();
+
+// Those of them that say how much of an image or a video is seen, which the weights do not depend on.
+std::vector<std::string_view> ImageSizeKeys();
+
 // The same model without its encoders, and with all their keys at their defaults.
 Config TextOnly(Config config);
 
 bool Has(const Config& config, Sense sense);
+bool HasEncoders(const Config& config);
+std::vector<Sense> SensesOf(const Config& config);  // Those that it has.
+
 PieceShape PieceShapeOf(const Config& config, Sense sense);
 
 // vision_output_length, with the family's own number for -1.

@@ -82,7 +82,7 @@ Family Qwen3MoeFamily() {
 
   HubFormat omni = hub;
   omni.model_type = "qwen3_omni_moe_text";
-  omni.fits = [](const Config& c) { return c.use_multimodal || c.use_audio; };
+  omni.fits = HasEncoders;
   omni.wrappers = {{"qwen3_omni_moe", "thinker_config/text_config"}, {"qwen3_omni_moe_thinker", "text_config"}};
   omni.defaults = R"({"num_key_value_heads": 4, "max_position_embeddings": 32768, "rope_theta": 1e6,
       "norm_topk_prob": true})";

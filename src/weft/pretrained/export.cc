@@ -23,7 +23,7 @@ void RequireNewFolder(const Path& folder) {
 }
 
 Config RequireTextOnly(const Config& config, std::string_view format) {
-  Require<UsageError>(!config.use_multimodal && !config.use_audio,
+  Require<UsageError>(!HasEncoders(config),
                       "an export to {} holds the text model alone. Set use_multimodal=false use_audio=false", format);
   return TextOnly(config);
 }
@@ -71,10 +71,9 @@ void Export(Config config, const Pretrained& model, const Path& folder) {
   for (const auto& [name, tensor] : map) tensors.push_back({name, tensor.learned ? dtype : kF32, tensor.shape()});
   ThreadPool pool;
   WriteWeightFiles(folder, tensors, [&](const std::string& name) { return map.at(name).Export(weights, dtype, pool); });
-  const bool has_encoder = config.use_multimodal || config.use_audio;
-  if (has_encoder) SaveProcessor(config, folder);
+  if (HasEncoders(config)) SaveProcessor(config, folder);
   if (tokenizer) {
-    has_encoder ? SaveForProcessor(config, *tokenizer, folder) : tokenizer->Save(folder);
+    HasEncoders(config) ? SaveForProcessor(config, *tokenizer, folder) : tokenizer->Save(folder);
     if (config.decoder_block == "qwen2" && config.weight_form != "transformers") {
       Log("warning: for a qwen2 model, AutoTokenizer splits text as Qwen does, whatever the file says. Unless this is "
           "Qwen's tokenizer, load it with PreTrainedTokenizerFast");

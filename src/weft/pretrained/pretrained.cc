@@ -11,6 +11,7 @@
 #include "weft/checkpoint/recover.h"
 #include "weft/config/derived.h"
 #include "weft/config/keys.h"
+#include "weft/config/media_shapes.h"
 #include "weft/hub/source.h"
 #include "weft/models/checks.h"
 #include "weft/models/encoders/encode.h"
@@ -42,7 +43,7 @@ class Checkpoint final : public Pretrained {
                         "that it was made from",
                         Describe());
     NamedPieces all = into;
-    if (config_.use_multimodal || config_.use_audio) {  // An encoder that is not wanted has no pieces.
+    if (HasEncoders(config_)) {  // An encoder that is not wanted has no pieces.
       for (const Weight& weight : ModelWeights(config_)) {
         if (IsOfEncoder(weight.name))
           all.try_emplace(weight.name, Pieces{.dtype = weight.parameter.dtype(), .shape = weight.parameter.shape()});
@@ -107,18 +108,18 @@ void AdoptModel(Config& config, const Config& from) {
     Adopt(config, from, {"weight_dtype"});  // Frozen weights gain nothing from more bits.
   }
   Adopt(config, from, KeysOfGroup("Model"));
-  if (config.vision_encoder_block == "qwen3_omni" && !from.use_multimodal && !from.use_audio) {
+  if (config.vision_encoder_block == "qwen3_omni" && !HasEncoders(from)) {
     // transformers has both encoders or neither, so a model with one could not be exported.
     Config both = config;
-    both.use_multimodal = both.use_audio = config.use_multimodal || config.use_audio;
+    both.use_multimodal = both.use_audio = HasEncoders(config);
     Adopt(config, both, {"use_multimodal", "use_audio"});
   }
   Adopt(config, from, {"weight_sparsity_n", "weight_sparsity_m"});  // The weights that were pruned are stored too.
   for (const std::string_view name : KeysOfGroup("Model")) {
     const std::string ours = FindKey(name)->Get(config);
     const std::string theirs = FindKey(name)->Get(from);
-    const bool of_inputs = name.starts_with("video_") || name.starts_with("image_m");  // How much of a medium is seen.
-    if (ours == theirs || of_inputs || name == "use_multimodal" || name == "use_audio") continue;
+    if (ours == theirs || name == "use_multimodal" || name == "use_audio") continue;
+    if (std::ranges::count(ImageSizeKeys(), name) > 0) continue;
     const std::string change = fmt::format("{} is {}, but the weights were trained with {}", name, ours, theirs);
     Require<UsageError>(name != "decoder_block" && name != "weight_form", "{}. Leave it unset", change);
     Log("warning: {}", change);

@@ -260,7 +260,7 @@ WeightMap MapWeights(const Config& ours, const Config& theirs, std::optional<For
 }
 
 WeightMap AsInFiles(const Config& config, const WeightMap& map) {
-  if (SensesOf(config).empty()) return map;
+  if (!HasEncoders(config)) return map;
   const EncoderHub& hub = EncoderOf(config, SensesOf(config)[0]).hub;
   WeightMap renamed;
   for (const auto& [name, tensor] : map) {

@@ -163,7 +163,7 @@ HubConfig WriteHubConfig(const Config& config, const Tokenizer* tokenizer) {
   if (family.rotary) json.update(RotationFields(c, family));
   json.update(TokenFields(c, bos));
   if (JsonFields fields(json); hub.write != nullptr) hub.write(c, fields);
-  if (!SensesOf(c).empty()) json = WithEncoders(c, std::move(json), tokenizer);
+  if (HasEncoders(c)) json = WithEncoders(c, std::move(json), tokenizer);
 
   HubConfig result{json.dump(2) + "\n", TokenFields(c, bos).dump(2) + "\n"};
   try {

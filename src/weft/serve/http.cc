@@ -5,6 +5,7 @@
 #include <semaphore>
 #include <set>
 
+#include "weft/config/media_shapes.h"
 #include "weft/report/listener.h"
 
 namespace weft {
@@ -106,7 +107,7 @@ class HttpServer::Server final : public Listener {
         timeout_(Milliseconds(config.client_timeout_seconds)),
         drain_timeout_(Milliseconds(config.drain_timeout_seconds)) {
     new_task_queue = [most = config.max_queued_requests + kSpareConnections] { return new ThreadForEach(most); };
-    const bool media = (config.use_multimodal || config.use_audio) && !config.IsSet("max_request_bytes");
+    const bool media = HasEncoders(config) && !config.IsSet("max_request_bytes");
     set_payload_max_length(media ? kBytesWithMedia : config.max_request_bytes);
     set_read_timeout(timeout_);
     set_write_timeout(timeout_);

@@ -125,9 +125,7 @@ std::string MediaRecipe(const Config& config, DataUse use) {
                   config.max_num_images_per_example, config.max_sample_len_for_audio, config.default_prompt);
   for (const auto& [names, placeholder] : MediaColumnsOf(config, use))
     recipe += fmt::format(" {} {:?}", names, placeholder);
-  for (const char* group : {"Model: Images", "Model: Audio"}) {
-    for (const std::string_view key : KeysOfGroup(group)) recipe += " " + FindKey(key)->Get(config);
-  }
+  for (const std::string_view key : EncoderKeys()) recipe += " " + FindKey(key)->Get(config);
   return recipe;
 }
 

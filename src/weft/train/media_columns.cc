@@ -4,6 +4,7 @@
 
 #include "weft/media/medium.h"
 #include "weft/models/encoders/encode.h"
+#include "weft/models/encoders/encoder.h"
 
 namespace weft {
 namespace {
@@ -133,7 +134,7 @@ RowBatches::FillExtras MediaFiller(const Config& config) {
 
 bool IsIdleEncoder(const Config& config, std::string_view weight) {
   if (!IsOfEncoder(weight)) return false;
-  const Sense sense = weight.starts_with("audio_encoder/") ? Sense::kAudio : Sense::kVision;
+  const Sense sense = weight.starts_with(ScopeOf(Sense::kAudio)) ? Sense::kAudio : Sense::kVision;
   return IsFrozenTower(config, weight) || PiecesPerRow(config, sense) == 0;
 }
 

@@ -8,8 +8,6 @@
 // for.
 namespace weft {
 
-constexpr std::array kSenses{Sense::kVision, Sense::kAudio};
-
 // Whether the run trains on that sense, if its data has any.
 bool Takes(const Config& config, Sense sense);
 inline bool TakesMedia(const Config& config) { return Takes(config, Sense::kVision) || Takes(config, Sense::kAudio); }

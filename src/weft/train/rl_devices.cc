@@ -64,9 +64,9 @@ Mesh RolloutMesh(const Config& c, int devices) {
   Require<UsageError>(
       product() == devices,
       "rollout_data_parallelism={} x rollout_tensor_parallelism={} x rollout_expert_parallelism={} must "
-      "come to the sampler's {} device{}",
-      c.rollout_data_parallelism, c.rollout_tensor_parallelism, c.rollout_expert_parallelism, devices,
-      devices == 1 ? "" : "s");
+      "come to the sampler's {}",
+      c.rollout_data_parallelism, c.rollout_tensor_parallelism, c.rollout_expert_parallelism,
+      Counted(devices, "device"));
   Mesh mesh;
   for (const std::string& axis : Config().mesh_axes) {
     const int64_t size = axis == kDataAxis ? data : axis == "tensor" ? tensor : axis == "expert" ? expert : 1;

@@ -88,6 +88,14 @@ Tensor EncoderLayer::Apply(const Scope& tower, const EncoderStack& stack, const 
   });
 }
 
+Links TowerFields(const Links& own) {
+  return Links{{"hidden_size_for_vit", "hidden_size"},
+               {"intermediate_size_for_vit", "intermediate_size"},
+               {"num_hidden_layers_for_vit", "num_hidden_layers"},
+               {"num_attention_heads_for_vit", "num_attention_heads"}} +
+         own;
+}
+
 Links EncoderLayerModules(const std::array<std::string_view, 8>& theirs) {
   Links links;
   for (const std::string_view ours :

@@ -51,4 +51,7 @@ struct EncoderLayer {
 // Its modules, by transformers' names for them: a norm, the four of attention, a norm and the two of the MLP.
 Links EncoderLayerModules(const std::array<std::string_view, 8>& theirs);
 
+// The fields of a tower's config that most families spell alike, and then its own.
+Links TowerFields(const Links& own);
+
 }  // namespace weft

@@ -21,12 +21,6 @@ const MediaEncoder& EncoderOf(const Config& c, Sense sense) {
   return *found;
 }
 
-std::vector<Sense> SensesOf(const Config& c) {
-  std::vector senses{Sense::kVision, Sense::kAudio};
-  std::erase_if(senses, [&](Sense sense) { return !Has(c, sense); });
-  return senses;
-}
-
 std::string_view ScopeOf(Sense sense) { return sense == Sense::kVision ? "vision_encoder" : "audio_encoder"; }
 
 std::vector<EncoderStack> StacksOf(const Config& c, Sense sense) {

@@ -56,9 +56,6 @@ MediaEncoder OmniAudio();
 std::span<const MediaEncoder> Towers();
 const MediaEncoder& EncoderOf(const Config& config, Sense sense);
 
-// The senses that the model has.
-std::vector<Sense> SensesOf(const Config& config);
-
 std::string_view ScopeOf(Sense sense);
 
 // Layers that are traced once and stacked. A stack ends where something reads a layer's output.
