@@ -14,7 +14,11 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(brotli REQUIRED IMPORTED_TARGET libbrotlidec)
 find_package(Snappy REQUIRED)
 find_package(Crc32c REQUIRED)
-find_package(httplib REQUIRED)
+find_package(httplib QUIET)
+if(NOT httplib_FOUND)  # Debian's has no CMake package.
+  pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+  add_library(httplib::httplib ALIAS PkgConfig::httplib)
+endif()
 pkg_check_modules(arrow REQUIRED IMPORTED_TARGET arrow parquet)
 pkg_check_modules(sound REQUIRED IMPORTED_TARGET sndfile soxr)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET libjpeg libpng libwebpdemux libexif)
@@ -31,7 +35,7 @@ endif()
 
 # Kernels are compiled for the baseline, AVX2, AVX-512, and AVX-512 with VNNI and then with BF16 too (which Highway calls
 # DL and ZEN4); on Arm, for NEON with and without BF16. Each further target would only lengthen the build.
-find_package(hwy 1.4 REQUIRED)
+find_package(hwy 1.3 REQUIRED)
 add_library(weft_highway INTERFACE)
 target_link_libraries(weft_highway INTERFACE hwy::hwy)
 target_compile_definitions(weft_highway INTERFACE

@@ -26,7 +26,4 @@ target_compile_definitions(runtime_test PRIVATE FMT_HEADER_ONLY XXH_INLINE_ALL W
                                                 WEFT_SOURCE_DIR="${root}")
 # That leaves NEON with and without BF16. The target HWY_NEON differs from the latter only in cryptography.
 target_compile_definitions(runtime_test PRIVATE "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_NEON)")
-if(hwy_VERSION VERSION_LESS 1.4)  # This is all that the kernels use of 1.4.
-  set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS HWY_REGISTERS=32)
-endif()
 target_link_libraries(runtime_test PRIVATE hwy::hwy pthread dl)

@@ -161,6 +161,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2, help="that the model computes on")
     parser.add_argument("--program", type=Path, default=PROGRAM)
     parser.add_argument("--sanitized", action="store_true", help="lets memory grow, as a sanitizer's own records do")
+    parser.add_argument("keys", nargs="*", metavar="KEY=VALUE", help="further keys for the crowded server")
     options = parser.parse_args()
     model = [TINY, *MODEL, f"threads={options.threads}"]
 
@@ -169,7 +170,7 @@ def main() -> None:
         requests = [random_request(chance) for _ in range(min(200, 20 + int(options.seconds)))]
         cases = [(request, ask(server, request, stream=False)) for request in requests]
 
-    with serve(*model, *CROWDED, program=options.program) as server:
+    with serve(*model, *CROWDED, *options.keys, program=options.program) as server:
         before = holdings(server)
         end = time.monotonic() + options.seconds
 

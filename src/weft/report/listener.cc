@@ -44,12 +44,15 @@ void Listener::Close() {
 
 // httplib's own times each read, so a client could send a byte now and then for ever.
 bool Listener::AnswerOne(socket_t socket, bool last, const std::function<void(httplib::Request&)>& prepare) {
-  httplib::detail::SocketStream stream(socket, read_timeout_sec_, read_timeout_usec_, write_timeout_sec_,
-                                       write_timeout_usec_, read_timeout_sec_ * 1000 + read_timeout_usec_ / 1000,
-                                       std::chrono::steady_clock::now());
-  bool closed = false;
-  try {
+  const auto answer = [&](httplib::Stream& stream) {
+    bool closed = false;
     return process_request(stream, "", 0, "", 0, last, closed, prepare) && !closed && !last;
+  };
+  try {
+    // This only wraps the socket in a stream, whose class a compiled httplib hides.
+    return httplib::detail::process_client_socket(
+        socket, read_timeout_sec_, read_timeout_usec_, write_timeout_sec_, write_timeout_usec_,
+        read_timeout_sec_ * 1000 + read_timeout_usec_ / 1000, std::chrono::steady_clock::now(), answer);
   } catch (const std::exception&) {
     return false;
   }

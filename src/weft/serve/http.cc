@@ -1,5 +1,7 @@
 #include "weft/serve/http.h"
 
+#include <poll.h>
+
 #include <future>
 #include <list>
 #include <semaphore>
@@ -86,8 +88,12 @@ void IgnoreNegotiation(httplib::Request& request) {
 }
 
 bool AwaitBytes(socket_t socket, Clock::time_point deadline) {
-  const int64_t left = std::chrono::ceil<milliseconds>(deadline - Clock::now()).count();
-  return left > 0 && httplib::detail::select_read(socket, left / 1000, left % 1000 * 1000) > 0;
+  pollfd wanted{.fd = socket, .events = POLLIN};
+  while (true) {
+    const int64_t left = std::chrono::ceil<milliseconds>(deadline - Clock::now()).count();
+    const int ready = left > 0 ? poll(&wanted, 1, static_cast<int>(std::min<int64_t>(left, INT32_MAX))) : 0;
+    if (ready >= 0 || errno != EINTR) return ready > 0;
+  }
 }
 
 // Closing with bytes unread resets the connection, and a client that is still sending would lose the error.
@@ -111,7 +117,7 @@ class HttpServer::Server final : public Listener {
     set_payload_max_length(media ? kBytesWithMedia : config.max_request_bytes);
     set_read_timeout(timeout_);
     set_write_timeout(timeout_);
-    set_keep_alive_timeout(std::chrono::floor<std::chrono::seconds>(timeout_));
+    set_keep_alive_timeout(std::chrono::floor<std::chrono::seconds>(timeout_).count());
   }
 
   void Start(Api& api) {

@@ -1,6 +1,7 @@
 #include "weft/view/cases.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "weft/base/error.h"
@@ -36,8 +37,8 @@ std::map<std::string, Source> RunsIn(const Path& folder) {
     if (name.starts_with('.')) continue;
     std::vector<FileInfo> files = entry.is_folder() ? FilesOfRun(entry.path) : std::vector<FileInfo>();
     if (files.empty()) {
-      std::ranges::copy_if(entry.is_folder() ? ListFolder(entry.path) : std::vector{entry}, std::back_inserter(files),
-                           IsHistoryFile);
+      files = entry.is_folder() ? ListFolder(entry.path) : std::vector{entry};
+      std::erase_if(files, std::not_fn(IsHistoryFile));
     }
     if (files.empty()) continue;
     Source& run = runs.try_emplace(name, Source{name, entry.path, {}, entry.is_folder()}).first->second;

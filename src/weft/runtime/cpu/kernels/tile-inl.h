@@ -13,7 +13,7 @@ namespace weft::cpu::HWY_NAMESPACE {
 
 // A tile's sums stay in registers: 24 of 32, or 12 of 16.
 inline constexpr int64_t kTileRows = 6;
-inline constexpr int64_t kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+inline constexpr int64_t kTileVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 inline constexpr int64_t kTileColumns = kTileVectors * kLanes;
 
 // What 32 bits of an operand hold: one number, or several that are consecutive in depth.
