@@ -2,6 +2,7 @@
 
 #include <arrow/filesystem/gcsfs.h>
 #include <arrow/filesystem/s3fs.h>
+#include <arrow/util/config.h>
 
 #include <cstdlib>
 #include <map>
@@ -23,6 +24,12 @@ void SetEndpoint(auto& options, const std::string& url) {
   options.endpoint_override = scheme == url.npos ? url : url.substr(scheme + 3);
 }
 
+// Debian's Arrow, for one, has neither store.
+[[maybe_unused]] arrow::Status Lacking(std::string_view store) {
+  return arrow::Status::NotImplemented("the system's Arrow was built without ", store, ". Build Weft without SYSTEM=1");
+}
+
+#ifdef ARROW_S3
 arrow::Result<Client> S3(const std::string& bucket, const std::string& endpoint) {
   ARROW_RETURN_NOT_OK(arrow::fs::Initialize({.tls_ca_file_path = Variable({"AWS_CA_BUNDLE"}, TrustedAuthorities())}));
   ARROW_RETURN_NOT_OK(arrow::fs::EnsureS3Initialized());
@@ -42,7 +49,11 @@ arrow::Result<Client> S3(const std::string& bucket, const std::string& endpoint)
   [[maybe_unused]] static const int registered = std::atexit([] { static_cast<void>(arrow::fs::EnsureS3Finalized()); });
   return client;
 }
+#else
+arrow::Result<Client> S3(const std::string& /*bucket*/, const std::string& /*endpoint*/) { return Lacking("S3"); }
+#endif
 
+#ifdef ARROW_GCS
 arrow::Result<Client> Gcs(const std::string& emulator) {
   auto options = emulator.empty() ? arrow::fs::GcsOptions::Defaults() : arrow::fs::GcsOptions::Anonymous();
   SetEndpoint(options, emulator);
@@ -50,6 +61,9 @@ arrow::Result<Client> Gcs(const std::string& emulator) {
   ARROW_ASSIGN_OR_RAISE(Client client, arrow::fs::GcsFileSystem::Make(options));
   return client;
 }
+#else
+arrow::Result<Client> Gcs(const std::string& /*emulator*/) { return Lacking("GCS"); }
+#endif
 
 }  // namespace
 
