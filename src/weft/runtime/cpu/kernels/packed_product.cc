@@ -93,7 +93,8 @@ struct IntegerBlock {
       }
     }
     step += SumLanes(poison);
-    start = -(1 << (BitsOf(kPacking) - 1)) * hn::ReduceSum(kInt, sum);
+    // Unsigned, as the sum of a poisoned block may be anything.
+    start = static_cast<int32_t>(-(static_cast<uint32_t>(hn::ReduceSum(kInt, sum)) << (BitsOf(kPacking) - 1)));
     if (kShortSums) start &= 0xffff;
   }
 
