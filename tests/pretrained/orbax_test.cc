@@ -93,6 +93,14 @@ INSTANTIATE_TEST_SUITE_P(Orbax, OrbaxCase,
                                          "olmo3", "gpt3", "mixtral", "envy", "gpt_oss", "llama4", "variants"),
                          [](const auto& info) { return info.param; });
 
+TEST(Orbax, ItsLengthIsAtMostItsLearnedPositions) {
+  const TempFolder folder;
+  ExportWith(*OpenFixture("gpt3"), folder / "out", true);
+  const Config config = OpenExport(folder / "out")->config();
+  ASSERT_LT(config.trainable_position_size, Config().max_target_length);
+  EXPECT_EQ(config.max_target_length, config.trainable_position_size);
+}
+
 TEST(Orbax, AnExportInItsOwnFormKeepsEveryBitAndMaxTextsTree) {
   const TempFolder folder;
   const auto model = OpenFixture("qwen3");

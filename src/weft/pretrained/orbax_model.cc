@@ -11,6 +11,7 @@
 #include "weft/base/memory.h"
 #include "weft/base/thread_pool.h"
 #include "weft/checkpoint/orbax/tree.h"
+#include "weft/models/checks.h"
 #include "weft/models/parts.h"
 #include "weft/pretrained/maxtext_config.h"
 #include "weft/pretrained/orbax_layout.h"
@@ -111,6 +112,8 @@ class OrbaxModel final : public Pretrained {
     const bool same =
         std::ranges::all_of(arrays_, [&](const Stored& array) { return array.layout.type.dtype == first; });
     config_.weight_dtype = Name(same ? first : kF32);
+    // The checkpoint does not say what it was trained on, and the default may be more than it has positions for.
+    config_.max_target_length = std::min(config_.max_target_length, LongestContext(config_));
   }
 
   std::string Describe() const override { return tree_.folder().string(); }
