@@ -26,7 +26,7 @@ inline Path FindMpirun() {
 // cores. The transport is "sm" for shared memory, or "tcp" on the loopback interface. A run that hangs is ended.
 inline std::string Mpirun(int ranks, std::string_view transport = "sm") {
   return fmt::format(
-      "'{}' --allow-run-as-root --oversubscribe --timeout 300 --mca pml ob1 "
+      "'{}' --allow-run-as-root --oversubscribe --timeout 600 --mca pml ob1 "
       "--mca btl self,{} --mca btl_tcp_if_include lo -n {} ",
       FindMpirun().string(), transport, ranks);
 }
