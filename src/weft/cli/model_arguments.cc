@@ -46,9 +46,7 @@ Config ConfigOf(const std::string& source, const Config& given) {
   const bool adapted = !(given.lora_restore_path + given.hf_lora_adapter_path).empty();
   if (adapted || !IsOfHuggingFace(source)) return Pretrained::Open(source, given)->config();
   Config config = ReadHubConfig(ReadFile(Source(source).Get("config.json"), 16 << 20));
-  const int64_t positions = config.trainable_position_size;
-  config.max_target_length =
-      std::min(config.max_target_length, positions > 0 ? positions : config.max_position_embeddings);
+  config.max_target_length = std::min(config.max_target_length, ContextOf(config));
   return config;
 }
 

@@ -65,8 +65,7 @@ class HubModel final : public Pretrained {
     }
     config_.dtype = "float32";
     config_.weight_dtype = Name(dtypes.size() == 1 ? *dtypes.begin() : kF32);
-    config_.max_target_length =
-        config_.trainable_position_size > 0 ? config_.trainable_position_size : config_.max_position_embeddings;
+    config_.max_target_length = ContextOf(config_);
     for (const std::string_view file : {"generation_config.json", "config.json"}) {
       if (config_.eos_token_ids.empty() && source_.Has(file)) {
         config_.eos_token_ids = ReadJsonFile(source_, file, ReadEosIds);
