@@ -39,6 +39,26 @@ TEST_F(Decoding, ProcessesShareAModel) {
   EXPECT_THAT(cut, Exits(0, "2 processes"));
   EXPECT_EQ(cut.out, Decode("").out);
   EXPECT_THAT(Shell(command), Exits(2, "nothing cuts the model"));
+
+  // The rank that prints says nothing after its text.
+  const Outcome tagged =
+      Shell(Mpirun(2) + "--output tag weft decode out/a max_new_tokens=12 threads=1 ici_tensor_parallelism=2");
+  EXPECT_THAT(tagged, Exits(0, ",1]<stderr>: 12 new tokens"));
+  EXPECT_THAT(tagged.err, Not(HasSubstr(",0]<stderr>: 12 new tokens")));
+}
+
+// The launcher sleeps while the text is written, and then reads 4 KiB of it, which ends inside a line.
+TEST_F(Decoding, ALauncherThatLagsLosesNoText) {
+  SKIP_WITHOUT_MPIRUN();
+  const std::string decode = "weft decode out/a max_new_tokens=12 prompts_file=some.txt";
+  const std::string whole = Shell("head -n 40 valid.txt >some.txt && " + decode).out;
+  ASSERT_GT(whole.size(), 4096);
+  // sed drops the line that the launcher would have read before it slept. It wakes by the clock, as its pipe may fill.
+  folder_.Write("lag.sh", fmt::format("sleep 0.1; kill -STOP $PPID; exec 3>&1\n"
+                                      "{} 2>&1 >&3 | sed /^Decoding/d >&2 &\n"
+                                      "sleep 1; kill -CONT $PPID; wait\n",
+                                      decode));
+  EXPECT_EQ(Shell(Mpirun(1) + "sh lag.sh").out, whole);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "weft/chat/chat_template.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
+#include "weft/cluster/output.h"
 #include "weft/inference/engine.h"
 #include "weft/inference/prompt_media.h"
 #include "weft/jinja/json.h"
@@ -17,10 +18,6 @@
 
 namespace weft {
 namespace {
-
-void Print(std::string_view text) {
-  Require(!(std::cout << text << std::flush).fail(), "cannot write to standard output");
-}
 
 // A byte past the limit, so that the reader of messages refuses it.
 std::string ReadTemplateInput() {
@@ -69,7 +66,7 @@ void RenderInput(std::span<const std::string> args) {
                       "--render takes the system message among the others, not from system_prompt");
   const ChatTemplate chat = OpenTemplate(name, config);
   conversation.messages = ReadTemplateInput();
-  Print(chat.Render(conversation).text);
+  cluster::Print(chat.Render(conversation).text);
 }
 
 // The next line that is not blank, joined to those after it while it ends in a backslash.
@@ -115,7 +112,7 @@ std::string Answer(const Config& config, const ChatTemplate& chat, Engine& engin
     for (const EngineOutput& output : engine.Step()) {
       Require(output.finish != Finish::kError, "{}", output.error);
       answer += output.text;
-      Print(output.finish == Finish::kNotYet ? output.text : output.text + "\n");
+      cluster::Print(output.finish == Finish::kNotYet ? output.text : output.text + "\n");
       if (output.finish == Finish::kLength)
         Log("warning: the answer was cut at max_new_tokens, or where the context ends");
     }

@@ -1,11 +1,10 @@
 #include "weft/check/check.h"
 
 #include <algorithm>
-#include <iostream>
 
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
-#include "weft/cluster/agree.h"
+#include "weft/cluster/output.h"
 #include "weft/hardware/open.h"
 #include "weft/pretrained/pretrained.h"
 #include "weft/train/same_config.h"
@@ -21,15 +20,14 @@ int CheckCommand(std::span<const std::string> args) {
   const auto backend = OpenBackend(config);
   Log("Checking {} against the plain reference on the CPU", backend->Describe());
   const Findings findings = Check(config, *backend);
-  if (cluster::IsFirst()) std::cout << FormatFindings(findings) << std::flush;
+  cluster::Print(FormatFindings(findings));
   const auto wrong = std::ranges::count(findings, false, &Finding::passed);
   if (wrong == 0) {
-    Log("All {} checks agree", findings.size());
+    cluster::LogAfterOutput(fmt::format("All {} checks agree", findings.size()));
     return 0;
   }
   Log("error: {} of {} checks disagree, so do not trust a run with this config on this hardware. If attention is one "
-      "on "
-      "a GPU, attention=dot_product leaves cuDNN out",
+      "on a GPU, attention=dot_product leaves cuDNN out",
       wrong, findings.size());
   return 1;
 }

@@ -1,10 +1,9 @@
-#include <iostream>
 #include <sstream>
 
 #include "weft/base/error.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/model_arguments.h"
-#include "weft/cluster/agree.h"
+#include "weft/cluster/output.h"
 #include "weft/inference/generate.h"
 
 namespace weft {
@@ -21,10 +20,7 @@ std::string CollapseSpaces(const std::string& text) {
 
 int DecodeCommand(std::span<const std::string> args) {
   const auto [config, model] = ReadModelArguments("decode", args);
-  const auto print = [](std::string_view piece) {
-    if (cluster::IsFirst()) Require(!(std::cout << piece << std::flush).fail(), "cannot write to standard output");
-  };
-  for (const std::string& text : Generate(config, *model, print)) {
+  for (const std::string& text : Generate(config, *model, cluster::Print)) {
     Require(CollapseSpaces(text).starts_with(CollapseSpaces(config.autoregressive_decode_assert)),
             "the new text does not start with autoregressive_decode_assert, \"{}\"",
             config.autoregressive_decode_assert);

@@ -60,7 +60,7 @@ std::vector<std::string> Gather(Mpi& mpi, std::string_view mine) {
 
 struct World {
   World() {
-    const bool by_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
+    const bool by_mpirun = StartedByMpirun();
     const int launched = Launched();
     if (launched <= 1) {
       if (by_mpirun) TakeShare({FindBinding(true)}, 0);
@@ -104,6 +104,7 @@ Courier& TheCourier() { return *TheWorld().courier; }
 
 int Rank() { return TheWorld().mpi ? TheMpi().rank() : 0; }
 int Size() { return TheWorld().mpi ? TheMpi().size() : 1; }
+bool StartedByMpirun() { return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr; }
 int RankOnMachine() { return TheWorld().rank_on_machine; }
 int SizeOnMachine() { return TheWorld().size_on_machine; }
 

@@ -10,6 +10,7 @@ namespace weft::cluster {
 
 int Rank();
 int Size();
+bool StartedByMpirun();
 
 // The same among the processes on this machine.
 int RankOnMachine();

@@ -7,6 +7,7 @@
 #include "weft/base/log.h"
 #include "weft/chat/chat_template.h"
 #include "weft/cluster/agree.h"
+#include "weft/cluster/output.h"
 #include "weft/inference/prefill_store.h"
 #include "weft/inference/prompt.h"
 #include "weft/inference/prompt_media.h"
@@ -148,14 +149,17 @@ Strings Generate(Config config, const Pretrained& model, const std::function<voi
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   const EngineStats stats = engine->stats();
   if (config.load_from_prefill_dir) {
-    Log("{} of {} prompt tokens came from {}", stats.cached_prompt_tokens, stats.prompt_tokens,
-        config.prefill_cache_dir);
+    cluster::LogAfterOutput(fmt::format("{} of {} prompt tokens came from {}", stats.cached_prompt_tokens,
+                                        stats.prompt_tokens, config.prefill_cache_dir));
   }
-  if (stats.drafted_tokens > 0) Log("{} of {} guessed tokens were right", stats.accepted_tokens, stats.drafted_tokens);
+  if (stats.drafted_tokens > 0) {
+    cluster::LogAfterOutput(
+        fmt::format("{} of {} guessed tokens were right", stats.accepted_tokens, stats.drafted_tokens));
+  }
   const int64_t made = stats.generated_tokens - std::ranges::count(results, Finish::kStopToken, &EngineOutput::finish);
-  Log("{} new tokens in {:.2f} s; {}", made, took.count(),
-      from_file ? fmt::format("{} prompts", prompts.size())
-                : fmt::format("stopped at {}", WhereItStopped(results[0], config.max_new_tokens)));
+  const std::string end = from_file ? Counted(std::ssize(prompts), "prompt")
+                                    : fmt::format("stopped at {}", WhereItStopped(results[0], config.max_new_tokens));
+  cluster::LogAfterOutput(fmt::format("{} new tokens in {:.2f} s; {}", made, took.count(), end));
   return texts;
 }
 
